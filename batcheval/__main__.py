@@ -1,0 +1,3 @@
+from batcheval.cli.main import main
+
+main()

@@ -1,0 +1,211 @@
+"""Every option, declared once: its Python keyword, its flag and its key in batcheval.toml."""
+
+import codecs
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from batcheval.errors import InputError, listing, option, quote, suggestion
+
+DUMMIES = ("most_frequent", "stratified", "uniform", "always_positive")
+
+
+def text(value: object) -> str:
+    if isinstance(value, list | tuple | set | dict):
+        raise ValueError("one value")
+    return str(value)
+
+
+def _items(value: Any) -> list[str]:
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return [text(item) for item in (value if several else [value])]
+
+
+def texts(value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_items(value)))
+
+
+def names(value: object) -> tuple[str, ...]:
+    return tuple(name.strip() for item in _items(value) for name in item.split(","))
+
+
+def pairs(value: object) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        return {text(key): text(item) for key, item in value.items()}
+    if not all("=" in item for item in texts(value)):
+        raise ValueError("pairs written as NAME=VALUE")
+    return dict(item.split("=", 1) for item in texts(value))
+
+
+def number(value: Any) -> float:
+    try:
+        result = float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise ValueError("a number")
+    return result
+
+
+def whole(value: object) -> int:
+    if number(value) < 1 or not number(value).is_integer():
+        raise ValueError("a whole number above 0")
+    return int(number(value))
+
+
+def share(value: object) -> float:
+    if not 0 < number(value) < 1:
+        raise ValueError("a number between 0 and 1")
+    return number(value)
+
+
+def thresholds(value: object) -> dict[str | None, float]:
+    """A threshold for each model named; under None, the one for all others."""
+    if isinstance(value, Mapping):
+        return {None if key is None else text(key): number(item) for key, item in value.items()}
+    parts = (item.rpartition("=") for item in texts(value))
+    return {model or None: number(threshold) for model, _, threshold in parts}
+
+
+def codec(value: object) -> str:
+    try:
+        "".encode(text(value))
+    except LookupError:
+        raise ValueError("the name of a text encoding, such as cp1251") from None
+    return codecs.lookup(text(value)).name
+
+
+def zone(value: object) -> str:
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(text(value)).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError("the name of a time zone, such as Europe/Paris") from None
+
+
+def anything(value: object) -> object:
+    return value
+
+
+REPEATABLE = (texts, names, pairs, thresholds, anything)
+
+
+def parse(name: str, value: object, kind: Callable[[Any], Any]) -> Any:
+    try:
+        return kind(value)
+    except ValueError as expected:
+        raise InputError(f"{option(name)} takes {expected}, not {quote(value)}.") from None
+
+
+def choose(name: str, value: str, choices: Iterable[str]) -> str:
+    if value not in choices:
+        raise InputError(f"{option(name)} is one of {listing(choices)}, not {quote(value)}.")
+    return value
+
+
+def _declare(
+    metavar: str,
+    help: str,
+    kind: Callable[[Any], Any] = text,
+    *,
+    default: Any = None,
+    stored: bool = True,
+) -> Any:
+    """`stored` marks an option that changes the meaning of a history. `a|b` lists the choices."""
+    about = {"metavar": metavar, "help": help, "kind": kind, "stored": stored}
+    if kind in (pairs, thresholds):
+        return field(default_factory=dict, metadata=about)
+    return field(default=() if kind in (texts, names) else default, metadata=about)
+
+
+@dataclass(frozen=True)
+class Options:
+    y_true: tuple[str, ...] = _declare(
+        "COLUMN", "True labels. Several, or a pattern: one 0/1 column a label.", texts
+    )
+    y_pred: tuple[str, ...] = _declare(
+        "COLUMN", "Predicted labels. Several, or a pattern: one column a model.", texts
+    )
+    model: str | None = _declare("COLUMN", "The model that made each prediction.")
+    run: str | None = _declare("COLUMN", "The run: a day, a fold, a seed.")
+    by: tuple[str, ...] = _declare("COLUMN", "Score each value of this column apart.", texts)
+    set: dict[str, str] = _declare("NAME=VALUE", "Add a constant column.", pairs, stored=False)
+    where: str | None = _declare("SQL", "Score only the rows that meet this predicate.")
+    since: str | None = _declare("WHEN", "The first run to keep: 2027-01-02 or 58d.", stored=False)
+    until: str | None = _declare("WHEN", "The last run to keep.", stored=False)
+    time: str | None = _declare("COLUMN", "Make runs from this column of times.")
+    every: str | None = _declare("hour|day|week|month", "The length of such a run (day).")
+    timezone: str = _declare("ZONE", "Where days begin (UTC).", zone, default="UTC")
+    time_format: str | None = _declare("FORMAT", "How times are written, such as %d/%m/%Y.")
+    id: str | None = _declare("COLUMN", "The example's id, for joining and pairing.")
+    truth: Any = _declare("SOURCE", "True labels kept apart, joined on the id.", anything)
+    truth_default: str | None = _declare("LABEL", "The label of examples that the truth omits.")
+    duplicates: str | None = _declare("first|last|keep", "What to do with a repeated id.")
+    align: str | None = _declare("id|rows", "Match logs to the truth by id or by position.")
+    positive: str | None = _declare("LABEL", "The class behind precision, recall and f1.")
+    labels: tuple[str, ...] = _declare("LABEL", "A class that averages cover.", texts)
+    missing: tuple[str, ...] = _declare("LABEL", "A label that means no value.", texts)
+    rename: dict[str, str] = _declare("OLD=NEW", "Rename a label, or merge several.", pairs)
+    case: str | None = _declare("fold|keep", "Whether Cat and cat are one class or two.")
+    label_separator: str | None = _declare("TEXT", "Split labels here: the task is multilabel.")
+    zero_division: str = _declare("0|1|skip", "What 0/0 counts as in averages (0).", default="0")
+    weight: str | None = _declare("COLUMN", "Sample weights.")
+    count: str | None = _declare("COLUMN", "How many rows each row stands for.")
+    y_score: tuple[str, ...] = _declare(
+        "COLUMN", "The positive class's score. Several, or a pattern: one a class.", texts
+    )
+    threshold: dict[str | None, float] = _declare(
+        "[MODEL=]NUMBER", "Predict positive from this score up.", thresholds
+    )
+    baseline: tuple[str, ...] = _declare(
+        "NAME", "A model or dummy to compare with.", texts, stored=False
+    )
+    confidence: float = _declare(
+        "LEVEL", "Of intervals and verdicts (0.95).", share, default=0.95, stored=False
+    )
+    columns: tuple[str, ...] = _declare("NAME,NAME", "Name the columns of a headerless log.", names)
+    encoding: str | None = _declare("NAME", "Of text logs, such as cp1251.", codec, stored=False)
+    sheet: str | None = _declare("NAME", "The sheet of a workbook to read.")
+    max_classes: int = _declare(
+        "N", "Refuse more classes (100,000).", whole, default=100_000, stored=False
+    )
+    max_groups: int = _declare(
+        "N", "Refuse more groups (1,000,000).", whole, default=1_000_000, stored=False
+    )
+    max_line_bytes: int = _declare(
+        "N", "Refuse longer lines (16 MB).", whole, default=16 << 20, stored=False
+    )
+    threads: int | None = _declare("N", "Use at most this many cores.", whole, stored=False)
+    cluster: Any = _declare("ADDRESS", "Count on this Dask cluster.", anything, stored=False)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Options":
+        return cls(**parse_keywords(keywords))
+
+    @property
+    def cores(self) -> int:
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+        return self.threads or len(usable) or os.cpu_count() or 1
+
+
+DECLARED = {item.name: item.metadata for item in fields(Options)}
+
+
+def parse_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were given, checked and in their one standard form."""
+    parsed = {}
+    for name, value in keywords.items():
+        if name not in DECLARED:
+            raise InputError(f"There is no option {quote(name)}.{suggestion(name, DECLARED)}")
+        if value is None:
+            continue
+        about = DECLARED[name]
+        parsed[name] = parse(name, value, about["kind"])
+        if "|" in about["metavar"]:
+            parsed[name] = choose(
+                name, parsed[name].removesuffix(".0"), about["metavar"].split("|")
+            )
+    return parsed
