@@ -1,0 +1,1 @@
+"""Find logs, find each role's column, and read raw values."""

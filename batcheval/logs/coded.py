@@ -1,0 +1,122 @@
+"""Work on a column's few distinct values instead of its many rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+if TYPE_CHECKING:
+    from batcheval.logs.tally import Array, Codes
+
+# Below this, Polars alone is as quick, and a short job is spared the import of NumPy.
+SMALL = 50_000
+_WIDEST_RANGE = 1 << 22
+
+
+def is_coded(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Categorical | pl.Enum)
+
+
+def _has_codes(column: pl.Series) -> bool:
+    dtype = column.dtype
+    return is_coded(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)
+
+
+def codes_of(column: pl.Series) -> "Codes":
+    """The column's own integers, with null after them all."""
+    from batcheval.logs.tally import Codes
+
+    numbers = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
+    low, high = int(numbers.min() or 0), int(numbers.max() or 0)  # type: ignore[arg-type]
+    if numbers.has_nulls():
+        high += 1
+        numbers = numbers.fill_null(high)
+    return Codes(numbers.to_numpy() if high > low else None, high - low + 1, low)
+
+
+def from_codes(codes: "Array", about: "Codes", like: pl.Series) -> pl.Series:
+    column = pl.Series(like.name, codes)
+    if like.has_nulls():
+        column = column.set(column == about.size - 1, None)
+    if is_coded(like.dtype):
+        column = column + about.low if about.low else column
+        return column.cast(like.head(0).to_physical().dtype).cat.to(like.dtype)  # type: ignore[arg-type]
+    wide = pl.UInt64 if like.dtype == pl.UInt64 else pl.Int64
+    return (column.cast(wide) + about.low).cast(like.dtype)
+
+
+def distinct(column: pl.Series) -> pl.Series:
+    """The values that occur, without null, in no particular order."""
+    if len(column) >= SMALL and _has_codes(column):
+        import numpy as np
+
+        about = codes_of(column)
+        if about.values is None:
+            return column.head(1).drop_nulls()
+        if about.low >= 0 and about.low + about.size < _WIDEST_RANGE:
+            codes = np.flatnonzero(np.bincount(about.values.astype(np.intp))[about.low :])
+            return from_codes(codes, about, column).drop_nulls()
+    return column.unique().drop_nulls()
+
+
+def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
+    """`old` holds every value of the column once, and `new` what each becomes."""
+    if old.is_empty():
+        return new.extend_constant(None, len(column)).alias(column.name)
+    if not is_coded(column.dtype):
+        return column.replace_strict(old, new, default=None, return_dtype=new.dtype)
+    codes = old.to_physical()
+    places = pl.zeros(int(codes.max()) + 1, pl.UInt32, eager=True)  # type: ignore[arg-type]
+    places.scatter(codes, pl.int_range(len(old), dtype=pl.UInt32, eager=True))
+    return new.gather(places).gather(column.to_physical()).alias(column.name)
+
+
+def recode(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Applies `change` to each distinct value once."""
+    old = distinct(column)
+    new = change(old)
+    return column if new.equals(old, check_dtypes=True) else translate(column, old, new)
+
+
+def factorize(frame: pl.DataFrame) -> tuple[pl.DataFrame, "Array"]:
+    """The distinct rows of a frame of coded columns, and the place of each row among them."""
+    import numpy as np
+
+    from batcheval.logs.tally import pack, unpack
+
+    coded = [codes_of(column) for column in frame]
+    sizes = [column.size for column in coded]
+    if math.prod(sizes) > _WIDEST_RANGE:
+        rows = frame.unique().with_row_index("\x01place")
+        found = frame.join(rows, on=frame.columns, nulls_equal=True, maintain_order="left")
+        return rows.drop("\x01place"), found["\x01place"].to_numpy()
+    key = pack(coded, frame.height).astype(np.intp)
+    occurs = np.bincount(key) > 0
+    rows = pl.DataFrame(map(from_codes, unpack(np.flatnonzero(occurs), sizes), coded, frame))
+    return rows, (np.cumsum(occurs) - 1).take(key)
+
+
+def sum_by(frame: pl.DataFrame, keys: Sequence[str], count: str | None = None) -> pl.DataFrame:
+    """One row for each combination of keys, sorted by their codes, with other columns summed.
+
+    `count` names a column to add for the number of rows merged.
+    """
+    measures = [name for name in frame.columns if name not in keys]
+    columns = [frame[name] for name in keys]
+    if frame.height >= SMALL and all(map(_has_codes, columns)):
+        from batcheval.logs.tally import fits, tally
+
+        coded = [codes_of(column) for column in columns]
+        if fits(coded):
+            found = tally(coded, frame.height, [frame[name].to_numpy() for name in measures])
+            result = list(map(from_codes, found.codes, coded, columns))
+            result += map(pl.Series, measures, found.sums)
+            return pl.DataFrame(result + ([pl.Series(count, found.counts)] if count else []))
+    by = pl.selectors.by_name(keys)
+    sums = [pl.col(name).sum() for name in measures]
+    sums += [pl.len().cast(pl.Int64).alias(count)] if count else []
+    merged = frame.lazy().group_by(by).agg(sums)
+    if all(isinstance(column.dtype, pl.Enum) or column.dtype.is_integer() for column in columns):
+        merged = merged.sort(by, nulls_last=True)
+    return merged.collect(engine="in-memory" if frame.height < SMALL else "auto")

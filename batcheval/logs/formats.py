@@ -1,0 +1,71 @@
+"""Choose a log's reader by its content, since rotated and piped logs have no telling name."""
+
+import os
+
+from batcheval.logs.delimited import DelimitedReader
+from batcheval.logs.json import JsonArrayReader, JsonLinesReader
+from batcheval.logs.log import HeaderTest, Log, Reader
+from batcheval.logs.memory import open_table
+from batcheval.logs.storage import S3, Content, reading
+from batcheval.logs.text import Text
+from batcheval.logs.workbook import WorkbookReader
+from batcheval.options import Options
+
+_MAGIC = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+}
+_ENDINGS = {".parquet": "parquet", ".xlsx": "workbook"}
+
+
+def format_of(log: Log) -> str:
+    if not log.path:
+        return "memory"
+    if named := _ENDINGS.get(log.path[log.path.rfind(".") :]):
+        return named
+    with Content(log) as content:
+        start = content.read(12)
+    if start[8:] == b"DUCK":
+        return "history"
+    return next((name for magic, name in _MAGIC.items() if start.startswith(magic)), "text")
+
+
+def is_history(path: str) -> bool:
+    """Whether a source is meant as a history: by its name, or by being a DuckDB file."""
+    if path.endswith((".duckdb", ".parquet")) or not os.path.isfile(
+        path := os.path.expanduser(path)
+    ):
+        return path.endswith(".duckdb") and not path.startswith(S3)
+    log = Log(path, path, os.path.getsize(path))
+    with reading(log):
+        return format_of(log) == "history"
+
+
+def open_reader(log: Log, options: Options, is_header: HeaderTest) -> Reader:
+    if log.path and not log.size:
+        raise log.error("is empty. Remove it, or leave it out of the source.")
+    match format_of(log):
+        case "memory":
+            return open_table(log)
+        case "parquet":
+            from batcheval.logs.parquet import ParquetReader
+
+            return ParquetReader(log, options.cores)
+        case "arrow":
+            from batcheval.logs.arrow import open_ipc
+
+            return open_ipc(log)
+        case "workbook":
+            return WorkbookReader(log, options, is_header)
+        case "history":
+            raise log.error("is a DuckDB file. A history is read alone, not among logs.")
+    text = Text(log, options)
+    start = text.head.lstrip()[:200]
+    if start.startswith(b"{"):
+        return JsonLinesReader(text, is_header)
+    if start.startswith(b"[") and start[1:].lstrip().startswith((b"{", b"]")):
+        return JsonArrayReader(text, is_header)
+    return DelimitedReader(text, options, is_header)

@@ -1,0 +1,91 @@
+"""What a log is, and what a reader of any format offers."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from batcheval.errors import InputError, printable
+
+# Columns of our own. No user's column can collide with these names.
+ROWS = "\x01rows"
+LOG = "\x01log"
+TWIN = "\x01twin"
+ID = "\x01id"
+TIME = "\x01time"
+KEPT = "\x01kept"
+SCORE = "\x01score:"
+
+# How "no value" is written among numbers, in lower case.
+NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+
+Piece = Callable[[], pl.DataFrame]
+HeaderTest = Callable[[list[str]], bool]
+
+
+@dataclass(frozen=True)
+class Log:
+    """One file, or one table in memory."""
+
+    name: str
+    path: str = ""
+    size: int = 0
+    stamp: int = 0
+    inode: int = 0
+    data: Any = None
+    # Constant columns. Those from hive folders yield to a column of the log's own.
+    constants: dict[str, str] = field(default_factory=dict)
+    hive: dict[str, str | None] = field(default_factory=dict)
+    number: int = 0
+    # Read only every share[1]-th piece of a Parquet file, starting at share[0].
+    share: tuple[int, int] = (0, 1)
+
+    @property
+    def keys(self) -> dict[str, str | None]:
+        return self.hive | self.constants
+
+    def error(self, fact: str) -> InputError:
+        return InputError(f"{printable(self.name)}{'' if fact[0] in ',:' else ' '}{fact}")
+
+
+@dataclass(frozen=True)
+class Request:
+    columns: tuple[str, ...]
+    # Whether equal rows may be merged, with their number in the column ROWS.
+    collapse: bool
+    labels: tuple[str, ...] = ()
+    # Columns that hold a different value in nearly every row, such as ids.
+    unique: tuple[str, ...] = ()
+    # Columns assumed absent. A format with no header must say so if one turns up late.
+    absent: tuple[str, ...] = ()
+
+
+class Reader:
+    """Cuts a log into pieces of bounded size, which can be read on any thread."""
+
+    columns: list[str]
+    # Whether values are text as people type it, with padding and perhaps decimal commas.
+    typed_by_people = False
+    separator = ","
+    # The share of the log that has been handed out.
+    done = 0.0
+
+    def pieces(self, request: Request) -> Iterator[Piece]:
+        raise NotImplementedError
+
+
+def tell_apart(names: Iterable[object]) -> list[str]:
+    """Column names made unique: a repeat is marked as the twin of the first."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in map(str, names):
+        unique.append(f"{name}{TWIN}{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return unique
+
+
+def named(*names: str) -> pl.Expr:
+    """These columns. `pl.col` would read a user's `*` or `^x$` as a pattern."""
+    return pl.selectors.by_name(names).as_expr()

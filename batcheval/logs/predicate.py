@@ -1,0 +1,150 @@
+"""SQL predicates, for `where` and for gates. DuckDB evaluates them, with no access to files."""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from batcheval.errors import InputError, option, quote, reason
+from batcheval.logs.log import NO_VALUE
+
+if TYPE_CHECKING:
+    import duckdb
+
+OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+
+
+@lru_cache(maxsize=1)
+def _engine() -> "duckdb.DuckDBPyConnection":
+    import duckdb
+
+    return duckdb.connect(config=OFFLINE | {"enable_external_access": False, "threads": 1})
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: str) -> str:
+    return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def _mistake(predicate: str, role: str, cause: str) -> InputError:
+    return InputError(f"Cannot evaluate {quote(predicate)}: {cause}. Correct {option(role)}.")
+
+
+@lru_cache(maxsize=64)
+def columns_in(predicate: str, role: str = "where") -> dict[str, bool]:
+    """The columns that a predicate names, and whether each stands beside quoted text."""
+    query = f"SELECT json_serialize_sql({literal(f'SELECT 1 WHERE {predicate}')})"
+    tree = json.loads(_engine().cursor().execute(query).fetchall()[0][0])
+    if tree["error"] or len(tree["statements"]) != 1:
+        cause = tree.get("error_message", "it is more than one statement")
+        raise _mistake(predicate, role, reason(ValueError(cause)))
+    found: dict[str, bool] = {}
+    for node in _nodes(tree["statements"]):
+        if node.get("class") == "SUBQUERY" or (node.get("class") == "WINDOW" and role == "where"):
+            raise _mistake(predicate, role, "it must judge each row by itself")
+        operands = list(_operands(node))
+        beside_text = any(item.get("literal", {}).get("kind") == "STRING" for item in operands)
+        for item in operands:
+            if item["class"] == "COLUMN_REF":
+                name = ".".join(item["column_names"])
+                found[name] = found.get(name, False) or beside_text
+    return found
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in (
+        tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
+    ):
+        yield from _nodes(child)
+
+
+def _operands(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for value in node.values():
+        for item in value if isinstance(value, list) else [value]:
+            operand = item.get("expression", item) if isinstance(item, dict) else None
+            if isinstance(operand, dict) and "class" in operand:
+                yield operand
+
+
+class _Stream:
+    """Shows DuckDB only the Arrow interface, which spares it importing PyArrow and pandas."""
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        self.__arrow_c_stream__ = table.__arrow_c_stream__
+
+
+def register(connection: "duckdb.DuckDBPyConnection", name: str, table: pl.DataFrame) -> None:
+    text = pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String)
+    connection.register(name, _Stream(table.with_columns(text)))
+
+
+def holds(predicate: str, table: pl.DataFrame, role: str, zone: str = "UTC") -> pl.Series:
+    """True, false or null for each row."""
+    import duckdb
+
+    # NaN > 0.9 is true in DuckDB.
+    table = table.with_columns(pl.selectors.float().fill_nan(None))
+    with _engine().cursor() as cursor:
+        try:
+            cursor.execute(f"SET TimeZone = {literal(zone)}")
+            register(cursor, "rows", _nested(table))
+            result = cursor.sql(f"SELECT ({predicate}\n) AS holds FROM rows").pl()
+        except duckdb.Error as error:
+            raise _mistake(predicate, role, reason(error)) from None
+    if result.width != 1 or result.height != table.height or result.dtypes[0] != pl.Boolean:
+        raise _mistake(predicate, role, "it is not true or false of each row")
+    return result.to_series()
+
+
+def _nested(table: pl.DataFrame) -> pl.DataFrame:
+    """A column `a.b` under that name and as the field of a struct, as SQL may spell it."""
+    parents = {name.partition(".")[0] for name in table.columns if "." in name}
+    for parent in parents - {"", *table.columns}:
+        prefix = parent + "."
+        inner = [c.alias(c.name.removeprefix(prefix)) for c in table if c.name.startswith(prefix)]
+        table = table.with_columns(_nested(pl.DataFrame(inner)).to_struct(parent))
+    return table
+
+
+def meets(predicate: str, columns: pl.DataFrame, zone: str) -> pl.Series:
+    """Which log rows to keep. Text that holds numbers is compared as numbers, as in Parquet."""
+    beside_text = columns_in(predicate)
+    plain = columns.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
+    typed = plain.with_columns(
+        _typed(column, beside_text[column.name]) for column in plain if column.dtype == pl.String
+    )
+    try:
+        return holds(predicate, typed, "where", zone).fill_null(False)
+    except InputError:
+        # A function such as length() wants the text after all.
+        return holds(predicate, plain, "where", zone).fill_null(False)
+
+
+def _typed(column: pl.Series, beside_text: bool) -> pl.Series:
+    if beside_text:
+        return column
+    values = column.set(column.str.to_lowercase().is_in(NO_VALUE).fill_null(False), None)
+    readings = (
+        lambda: values.cast(pl.Int64, strict=False),
+        lambda: values.cast(pl.Float64, strict=False),
+        lambda: values.str.to_lowercase().replace_strict(
+            {"true": True, "false": False}, default=None
+        ),
+        lambda: values.str.to_datetime("%Y-%m-%d", strict=False),
+        lambda: values.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False),
+        lambda: values.str.replace("T", " ").str.to_datetime(
+            "%Y-%m-%d %H:%M:%S%.f%#z", strict=False
+        ),
+    )
+    complete = (typed for read in readings if (typed := read()).null_count() == values.null_count())
+    return next(complete, column)

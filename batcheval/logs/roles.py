@@ -1,0 +1,251 @@
+"""Decide which column plays which role."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import polars as pl
+
+from batcheval.errors import InputError, listing, option, quote, suggestion
+from batcheval.logs.log import TWIN
+from batcheval.logs.predicate import columns_in
+from batcheval.options import Options
+
+USUAL_NAMES = {
+    "y_true": "y_true label labels target actual obs observed truth true ground_truth gold"
+    " true_label true_class actual_label actual_class y",
+    "y_pred": "y_pred prediction predictions predicted pred preds y_hat estimate"
+    " predicted_label predicted_class pred_label pred_class",
+    "id": "id example_id sample_id row_id record_id instance_id item_id document_id uid uuid",
+    "time": "time timestamp ts datetime date event_time created_at",
+    "model": "model",
+    "run": "run",
+}
+_HOLDS = {"y_true": "true labels", "y_pred": "predictions", "id": "example ids", "time": "times"}
+
+
+class MissingColumnError(InputError):
+    """These names are not the header that is looked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What to read from each log."""
+
+    options: Options
+    slices: tuple[str, ...] = ()
+    is_truth: bool = False
+    # Whether a truth is joined on its run, if it has one.
+    by_run: bool = True
+    ids: bool = False
+    scores: bool = False
+    # Only to learn which models and runs a log holds.
+    keys_only: bool = False
+    # For a history: count each log apart, and allow these slices to be absent from a log.
+    per_log: bool = False
+    needs_run: bool = False
+    optional_slices: tuple[str, ...] = ()
+    # The only combinations of these columns to keep.
+    only: pl.DataFrame | None = None
+    day_first: bool | None = None
+    _resolved: dict[tuple[str, ...], "Roles"] = field(default_factory=dict, init=False)
+
+    @property
+    def joins(self) -> bool:
+        return self.options.truth is not None or self.options.align == "rows"
+
+    def roles(self, columns: Sequence[str]) -> "Roles":
+        """Raises an error that continues a sentence begun with the log's name."""
+        if (key := tuple(columns)) not in self._resolved:
+            self._resolved[key] = _resolve(_Columns(key), self)
+        return self._resolved[key]
+
+
+@dataclass(frozen=True)
+class Roles:
+    y_true: tuple[str, ...] = ()
+    y_pred: tuple[str, ...] = ()
+    y_score: tuple[str, ...] = ()
+    model: str | None = None
+    run: str | None = None
+    time: str | None = None
+    id: str | None = None
+    weight: str | None = None
+    count: str | None = None
+    # Pairs of the user's name for a column and the log's.
+    by: tuple[tuple[str, str | None], ...] = ()
+    where: tuple[tuple[str, str], ...] = ()
+    # Several label columns are either one a label or one a model.
+    indicators: bool = False
+    wide: bool = False
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.run or self.time)
+
+    def needed(self, scores: bool) -> list[str]:
+        single = (self.model, self.run, self.time, self.id, self.weight, self.count)
+        scored = self.y_score if scores or not self.y_pred else ()
+        paired = [column for _, column in self.by + self.where]
+        columns = (*self.y_true, *self.y_pred, *single, *paired, *scored)
+        return list(dict.fromkeys(column for column in columns if column is not None))
+
+    def used(self) -> dict[str, tuple[str, ...]]:
+        found = {name: getattr(self, name) for name in ("y_true", "y_pred", "y_score")}
+        for name in ("model", "run", "time", "id", "weight", "count"):
+            found[name] = tuple(filter(None, [getattr(self, name)]))
+        found["by"] = tuple(column for _, column in self.by if column)
+        return {role: columns for role, columns in found.items() if columns}
+
+
+@lru_cache(maxsize=4096)
+def loosely(name: str) -> str:
+    return re.sub(r"^\.|[\s_\ufeff\u200b-]+", "", name).casefold()
+
+
+class _Columns:
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = [name for name in names if TWIN not in name]
+
+    def optional(self, name: str, role: str) -> str | None:
+        if name in self.names:
+            return name
+        return self._only([other for other in self.names if loosely(other) == loosely(name)], role)
+
+    def _only(self, candidates: list[str], role: str) -> str | None:
+        if len(candidates) > 1:
+            raise InputError(
+                f"has several columns that could be {role} ({listing(candidates)})."
+                f" Name one with {option(role)}."
+            )
+        return candidates[0] if candidates else None
+
+    def required(self, name: str, role: str) -> str:
+        if (found := self.optional(name, role)) is None:
+            raise MissingColumnError(
+                f"has no column {quote(name)} (it has: {listing(self.names)})."
+                f"{suggestion(name, self.names)} Correct {option(role)}."
+            )
+        return found
+
+    def given(self, name: str | None, role: str) -> str | None:
+        return None if name is None else self.required(name, role)
+
+    def usual(self, role: str, taken: Sequence[str | None] = (), like: str = "") -> str | None:
+        usual = set(map(loosely, USUAL_NAMES[like or role].split()))
+        free = [name for name in self.names if name not in taken]
+        if (exact := self.optional(like or role, role)) in free:
+            return exact
+        return self._only([name for name in free if loosely(name) in usual], role)
+
+    def several(
+        self, names: Sequence[str], role: str, taken: Sequence[str | None]
+    ) -> tuple[str, ...]:
+        found: list[str] = []
+        for name in names:
+            matches = []
+            if "*" in name and name not in self.names:
+                pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.IGNORECASE)
+                matches = [item for item in self.names if pattern.fullmatch(item)]
+            found += [item for item in matches if item and item not in taken] or [
+                self.required(name, role)
+            ]
+        return tuple(dict.fromkeys(found))
+
+    def missing(self, role: str) -> MissingColumnError:
+        return MissingColumnError(
+            f"has no column of {_HOLDS[role]} (it has: {listing(self.names)})."
+            f" Name it with {option(role)}."
+        )
+
+
+def _resolve(columns: _Columns, plan: Plan) -> Roles:
+    options = plan.options
+    by = tuple(
+        (name, (columns.optional if name in plan.optional_slices else columns.required)(name, "by"))
+        for name in plan.slices
+    )
+    id_column = _id(columns, plan) if plan.ids and options.align != "rows" else None
+    if plan.is_truth:
+        run = columns.optional(options.run or "run", "run") if plan.by_run else None
+        y_true = _truth_labels(columns, options, [id_column, run, *dict(by).values()])
+        return Roles(y_true, run=run, id=id_column, by=by, indicators=len(y_true) > 1)
+
+    time = columns.given(options.time, "time")
+    if options.every and not time and not (time := columns.usual("time")):
+        raise columns.missing("time")
+    model = columns.given(options.model, "model") or columns.usual("model")
+    run = None if time else columns.given(options.run, "run") or columns.usual("run")
+    if plan.needs_run and not (run or time):
+        raise InputError(
+            f"has no run, and a history is kept by run. Name a column with {option('run')}, make runs"
+            f" from a column of times with {option('time')}, or give one with {option('set')} run=NAME."
+        )
+    weight, count = columns.given(options.weight, "weight"), columns.given(options.count, "count")
+    taken = [model, run, time, id_column, weight, count, *dict(by).values()]
+    y_true, y_pred, y_score = _labels(columns, options, taken)
+    indicators = len(y_true) > 1 or (options.truth is not None and _are_several(options.y_true))
+    wide = not indicators and _are_several(options.y_pred) and y_pred != options.y_pred[:1]
+    if wide and options.model:
+        raise InputError(f"has one column a model, so {option('model')} has no use. Leave it out.")
+    predicate = columns_in(options.where) if options.where else ()
+    where = tuple((name, columns.required(name, "where")) for name in predicate)
+    return Roles(
+        y_true, y_pred, y_score, None if wide else model, run, time, id_column, weight, count,
+        by, where, indicators, wide,
+    )  # fmt: skip
+
+
+def _are_several(names: tuple[str, ...]) -> bool:
+    return len(names) > 1 or any("*" in name for name in names)
+
+
+def _id(columns: _Columns, plan: Plan) -> str:
+    name = plan.options.id
+    if name and not plan.is_truth:
+        return columns.required(name, "id")
+    if found := (name and columns.optional(name, "id")) or columns.usual("id"):
+        return found
+    by_position = f" To match by position, set {option('align')} to rows."
+    error = columns.missing("id")
+    raise MissingColumnError(
+        error.args[0] + (by_position if plan.options.truth is not None else "")
+    )
+
+
+def _truth_labels(columns: _Columns, options: Options, taken: list[str | None]) -> tuple[str, ...]:
+    if options.y_true:
+        return columns.several(options.y_true, "y_true", taken)
+    # Both sides may use one name for their values.
+    same = columns.optional(options.y_pred[0], "y_true") if options.y_pred else None
+    if found := columns.usual("y_true", taken) or same or columns.usual("y_true", taken, "y_pred"):
+        return (found,)
+    raise columns.missing("y_true")
+
+
+def _labels(
+    columns: _Columns, options: Options, taken: list[str | None]
+) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+    """The columns of true labels, predictions and scores. Those that were named go first."""
+    has_truth = options.truth is None
+    plain = [columns.optional(name, "y_pred") for name in options.y_pred if "*" not in name]
+    y_true = columns.several(options.y_true, "y_true", taken + plain) if has_truth else ()
+    if has_truth and not y_true:
+        if not (found := columns.usual("y_true", taken + plain)):
+            raise columns.missing("y_true")
+        y_true = (found,)
+    y_pred = columns.several(options.y_pred, "y_pred", [*taken, *y_true])
+    if not y_pred and not options.threshold:
+        others = [*taken, *y_true, *options.y_score]
+        found = columns.usual("y_pred", others)
+        if not found and not has_truth and not options.y_score:
+            same = columns.optional(options.y_true[0], "y_pred") if options.y_true else None
+            found = same or columns.usual("y_pred", others, "y_true")
+        y_pred = (found,) if found else ()
+    y_score = columns.several(options.y_score, "y_score", [*taken, *y_true, *y_pred])
+    if not y_pred and not y_score:
+        raise columns.missing("y_pred")
+    if set(y_true) & set(y_pred):
+        raise InputError(f"would be compared with itself. Correct {option('y_pred')}.")
+    return y_true, y_pred, y_score

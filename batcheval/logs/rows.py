@@ -1,0 +1,194 @@
+"""Give a piece of any log the standard columns: keys, raw labels, and how much each row counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from batcheval.errors import InputError, listing, option, quote
+from batcheval.logs import label_sets, times, values
+from batcheval.logs.coded import recode
+from batcheval.logs.log import ID, KEPT, LOG, ROWS, SCORE, TIME, TWIN, Log, Reader
+from batcheval.logs.predicate import meets
+from batcheval.logs.roles import Plan, Roles
+
+# What the keys are called where a log has no column for them.
+DEFAULT_KEYS = {"model": "model", "run": "all"}
+BASELINE = "\x01baseline:"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows with no column `n` count once each."""
+
+    frame: pl.DataFrame
+    roles: Roles
+    log: Log
+    # In a log with one column a model, each model's predictions. `frame` then has none.
+    predictions: dict[str, pl.Series]
+    # Whether the reader has already merged equal rows.
+    collapsed: bool
+
+    def by_model(
+        self, only: pl.DataFrame | None, beside: Sequence[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Frames with `model` and `y_pred`, and the predictions of the models `beside`."""
+        shared = self.frame.hstack(
+            [self.predictions[name].alias(BASELINE + name) for name in beside]
+        )
+        frames = (
+            shared.with_columns(model=pl.lit(model, pl.Categorical), y_pred=y_pred)
+            for model, y_pred in self.predictions.items()
+        )
+        for frame in frames if self.predictions else [shared]:
+            if only is not None:
+                frame = frame.join(
+                    only, on=only.columns, how="semi", nulls_equal=True, maintain_order="left"
+                )
+            yield frame
+
+
+def with_constants(raw: pl.DataFrame, logs: Sequence[Log], needed: Sequence[str]) -> pl.DataFrame:
+    """Adds the columns that come from paths and from `set`. Several logs share the column LOG."""
+    names = [name for name in needed if name not in raw.columns]
+    if LOG not in raw.columns:
+        constants = (pl.lit(logs[0].keys[name], pl.Categorical).alias(name) for name in names)
+        return raw.with_columns(*constants, pl.lit(logs[0].number, pl.UInt32).alias(LOG))
+    places = pl.Series([log.number for log in logs], dtype=pl.UInt32).search_sorted(raw[LOG])
+    return raw.with_columns(
+        pl.Series(name, [log.keys[name] for log in logs], pl.Categorical).gather(places)
+        for name in names
+    )
+
+
+def shape(raw: pl.DataFrame, log: Log, reader: Reader, roles: Roles, plan: Plan) -> Rows:
+    """Errors continue a sentence begun with the log's name."""
+    _check_twins(raw)
+    source = _Source(raw, reader, plan)
+    is_kept = source.meets_where(roles) if plan.options.where and not plan.is_truth else None
+    # With a separate truth, a row that `where` drops still shows that its example was predicted.
+    if is_kept is not None and (plan.keys_only or not plan.joins):
+        source, is_kept = _Source(raw.filter(is_kept), reader, plan), None
+    raw = source.raw
+    columns = source.keys(roles) | source.amounts(roles)
+    if is_kept is not None:
+        columns[KEPT] = is_kept
+    if roles.id:
+        columns[ID] = values.as_ids(source.text_or_typed(roles.id))
+    if plan.per_log:
+        columns[LOG] = raw[LOG]
+    if plan.keys_only:
+        models = dict.fromkeys(roles.y_pred if roles.wide else (), columns["model"])
+        return Rows(pl.DataFrame(columns), roles, log, models, False)
+    if roles.y_true:
+        columns["y_true"] = source.labels(roles.y_true, roles.indicators)
+    wanted = roles.y_score if plan.scores or not roles.y_pred else ()
+    scores = [values.as_numbers(raw[name], "y_score", reader.separator) for name in wanted]
+    if plan.scores:
+        columns |= {SCORE + column.name: column for column in scores}
+    predictions = {}
+    if roles.wide:
+        predictions = {name: source.labels([name], False) for name in roles.y_pred}
+    elif roles.y_pred:
+        _check_same_labels(roles)
+        columns["y_pred"] = source.labels(roles.y_pred, roles.indicators)
+    elif scores:
+        is_list = bool(roles.y_true) and raw[roles.y_true[0]].dtype.is_nested()
+        as_set = roles.indicators or is_list or plan.options.label_separator is not None
+        made = label_sets.from_scores(scores, columns["model"], plan.options, as_set)
+        columns["y_pred"] = values.as_coded(made)
+    return Rows(pl.DataFrame(columns), roles, log, predictions, ROWS in raw.columns)
+
+
+class _Source:
+    def __init__(self, raw: pl.DataFrame, reader: Reader, plan: Plan) -> None:
+        self.raw, self._reader, self._plan = raw, reader, plan
+
+    def text_or_typed(self, name: str) -> pl.Series:
+        column = self.raw[name]
+        if not self._reader.typed_by_people:
+            return column
+        return values.blank_as_null(column.cast(pl.String).str.strip_chars())
+
+    def meets_where(self, roles: Roles) -> pl.Series:
+        columns = [self.text_or_typed(column).alias(name) for name, column in roles.where]
+        if self._reader.separator == ";":
+            columns = list(map(values.with_decimal_point, columns))
+        table = pl.DataFrame(columns or [self.raw[LOG]])
+        options = self._plan.options
+        return meets(options.where or "", table, options.timezone)
+
+    def keys(self, roles: Roles) -> dict[str, pl.Series]:
+        sources = {"model": roles.model, "run": roles.run} | dict(roles.by)
+        if self._plan.is_truth:
+            del sources["model"]
+        keys = {name: self._key(column, DEFAULT_KEYS.get(name)) for name, column in sources.items()}
+        if roles.time:
+            options = self._plan.options
+            when = times.local_times(self.raw[roles.time], options, self._plan.day_first)
+            keys["run"] = times.runs_of(when, options.every)
+            if self._plan.per_log:
+                keys[TIME] = when
+        return keys
+
+    def _key(self, name: str | None, default: str | None) -> pl.Series:
+        if name is None:
+            one = pl.Series([default], dtype=pl.Categorical)
+            return one.new_from_index(0, self.raw.height)
+
+        def tidy(coded: pl.Series) -> pl.Series:
+            text = coded.cast(pl.String)
+            text = values.unpadded(text) if self._reader.typed_by_people else text
+            return values.blank_as_null(text).cast(pl.Categorical)
+
+        return recode(values.as_coded(self.raw[name]), tidy)
+
+    def amounts(self, roles: Roles) -> dict[str, pl.Series]:
+        separator = self._reader.separator
+        n = self.raw[ROWS].cast(pl.Int64) if ROWS in self.raw.columns else None
+        if roles.count:
+            n = values.as_amounts(self.raw[roles.count], "count", separator)
+        amounts = {} if n is None else {"n": n}
+        if roles.weight:
+            weight = values.as_amounts(self.raw[roles.weight], "weight", separator)
+            amounts["weight"] = weight if n is None else weight * n
+            amounts["weight_squared"] = amounts["weight"] * weight
+        return amounts
+
+    def labels(self, names: Sequence[str], indicators: bool) -> pl.Series:
+        if indicators:
+            return values.as_coded(label_sets.from_indicators([self.raw[name] for name in names]))
+        column = self.raw[names[0]]
+        if column.dtype in (pl.List, pl.Array):
+            return values.as_coded(label_sets.from_lists(column))
+        if not self._reader.typed_by_people:
+            return values.as_coded(column)
+        is_set = self._plan.options.label_separator is not None
+
+        def tidy(coded: pl.Series) -> pl.Series:
+            text = values.unpadded(coded.cast(pl.String))
+            if self._reader.separator == ";" and not is_set:
+                text = values.with_decimal_point(text)
+            return text.cast(pl.Categorical)
+
+        # Text cannot tell an empty list from no value, and an empty list is an answer.
+        return recode(
+            values.as_coded(column.cast(pl.String).fill_null("") if is_set else column), tidy
+        )
+
+
+def _check_twins(raw: pl.DataFrame) -> None:
+    for name in raw.columns:
+        first = name.partition(TWIN)[0]
+        if first != name and not values.as_text(raw[name]).equals(values.as_text(raw[first])):
+            raise InputError(f"has two columns {quote(first)} that differ. Remove or rename one.")
+
+
+def _check_same_labels(roles: Roles) -> None:
+    if roles.indicators and roles.y_true:
+        true, predicted = map(label_sets.without_affixes, (roles.y_true, roles.y_pred))
+        if set(true) != set(predicted):
+            raise InputError(
+                f"has columns for the labels {listing(true)}, and predictions for"
+                f" {listing(predicted)}. Make {option('y_true')} and {option('y_pred')} match."
+            )

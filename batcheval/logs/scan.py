@@ -1,0 +1,220 @@
+"""Read logs piece by piece on every core, and reduce each piece while it is still in cache."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, groupby, islice
+from typing import TYPE_CHECKING, TypeVar
+
+import polars as pl
+
+from batcheval.errors import InputError, option, quote
+from batcheval.logs import times
+from batcheval.logs.formats import open_reader
+from batcheval.logs.log import TWIN, Log, Piece, Reader, Request
+from batcheval.logs.roles import MissingColumnError, Plan, Roles, loosely
+from batcheval.logs.rows import Rows, shape, with_constants
+from batcheval.logs.storage import reading
+
+if TYPE_CHECKING:
+    from batcheval.logs.parquet import ParquetReader
+
+T = TypeVar("T")
+
+_SMALL_FILE = 1 << 18
+_BUNDLE = 64
+_WORTH_A_BAR = 1 << 26
+
+
+@contextmanager
+def blaming(log: Log) -> Iterator[None]:
+    """Begins an error's sentence with the log's name."""
+    try:
+        yield
+    except InputError as error:
+        message = error.args[0]
+        raise (log.error(message) if message[0].islower() else error) from None
+
+
+class Opened:
+    """A log, its reader, and which of its columns play which role."""
+
+    def __init__(self, log: Log, plan: Plan) -> None:
+        self.log, self._plan = log, plan
+        with reading(log):
+            self.reader: Reader = open_reader(log, plan.options, self._is_header)
+        with blaming(log):
+            self.roles: Roles = plan.roles(self.columns)
+
+    @property
+    def columns(self) -> list[str]:
+        return self._with_keys(self.reader.columns)
+
+    def _with_keys(self, own: list[str]) -> list[str]:
+        overridden = set(map(loosely, self.log.constants))
+        own = [name for name in own if loosely(name) not in overridden]
+        taken = set(map(loosely, own))
+        return own + [name for name in self.log.keys if loosely(name) not in taken]
+
+    def _is_header(self, names: list[str]) -> bool:
+        try:
+            self._plan.roles(self._with_keys(list(dict.fromkeys(names))))
+        except InputError as error:
+            return not isinstance(error, MissingColumnError)
+        return True
+
+    def request(self) -> Request:
+        roles, plan = self.roles, self._plan
+        needed = [name for name in roles.needed(plan.scores) if name not in self.log.constants]
+        columns = [name for name in needed if name in self.reader.columns]
+        twins = (name for name in self.reader.columns if TWIN in name)
+        columns += [name for name in twins if name.partition(TWIN)[0] in columns]
+        by_row = plan.ids or plan.scores or roles.weight or roles.count or roles.time or roles.wide
+        numbers = (roles.id, roles.time, roles.weight, roles.count, *roles.y_score)
+        lacks = {
+            "model": roles.model or roles.wide or plan.is_truth,
+            "run": roles.has_runs or plan.is_truth,
+        }
+        return Request(
+            tuple(columns or self.reader.columns[:1]),
+            collapse=not by_row and not roles.indicators and bool(roles.y_pred),
+            labels=tuple(name for name in roles.y_true + roles.y_pred if name in columns),
+            unique=tuple(filter(None, numbers)),
+            absent=tuple(role for role, found in lacks.items() if not found),
+        )
+
+    def rows(self, raw: pl.DataFrame, logs: Sequence[Log] = ()) -> Rows:
+        with blaming(self.log):
+            raw = with_constants(raw, logs or [self.log], self.roles.needed(self._plan.scores))
+            return shape(raw, self.log, self.reader, self.roles, self._plan)
+
+    def pieces(self) -> Iterator[Piece]:
+        """At least one, so that a log with no rows still has its columns."""
+        request = self.request()
+        with reading(self.log):
+            pieces = self.reader.pieces(request)
+            yield next(pieces, pl.DataFrame(schema=dict.fromkeys(request.columns, pl.String)).clone)
+            yield from pieces
+
+    def read(self, piece: Piece) -> Rows:
+        with reading(self.log):
+            raw = piece()
+        return self.rows(raw)
+
+
+def scan(logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T]) -> Iterator[T]:
+    """The reduced pieces, in the order of the logs and their rows."""
+    with _progress(sum(log.size for log in logs), len(logs)) as advance:
+        for results in in_order(_tasks(logs, plan, reduce, advance), plan.options.cores):
+            yield from results
+
+
+def _tasks(
+    logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T], advance: Callable[[float], object]
+) -> Iterator[Callable[[], list[T]]]:
+    def is_small(log: Log) -> tuple[str, ...] | None:
+        """Small files are opened by the threads, in bundles that have the same constant columns."""
+        return (
+            (*log.constants, "", *log.hive)
+            if len(logs) > 4 and 0 < log.size < _SMALL_FILE
+            else None
+        )
+
+    for kind, alike in groupby(logs, is_small):
+        while bundle := list(islice(alike, min(_BUNDLE, len(logs) // 2) if kind else 1)):
+            if kind:
+                advance(sum(log.size for log in bundle))
+                yield partial(_read_small, bundle, plan, reduce)
+                continue
+            opened, done = Opened(bundle[0], plan), 0.0
+            for piece in opened.pieces():
+                advance(opened.log.size * (opened.reader.done - done))
+                done = opened.reader.done
+                yield partial(_read_piece, opened, piece, reduce)
+            advance(opened.log.size * (1 - done))
+
+
+def _read_piece(opened: Opened, piece: Piece, reduce: Callable[[Rows], T]) -> list[T]:
+    return [reduce(opened.read(piece))]
+
+
+def _read_small(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
+    results: list[T] = []
+    together = plan.options.align != "rows"
+    while logs:
+        opened = Opened(logs[0], plan)
+        if together and hasattr(opened.reader, "read_alike"):
+            reader: ParquetReader = opened.reader  # type: ignore[assignment]
+            try:
+                with reading(opened.log):
+                    raw, taken = reader.read_alike(logs, opened.request())
+                results.append(reduce(opened.rows(raw, logs[:taken])))
+                logs = logs[taken:]
+                continue
+            except InputError:
+                together = False  # One by one, to name the file at fault.
+        results += [reduce(opened.read(piece)) for piece in opened.pieces()]
+        logs = logs[1:]
+    return results
+
+
+def in_order(tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
+    """Runs tasks on threads, only a little ahead of whoever takes the results."""
+    tasks = iter(tasks)
+    first = list(islice(tasks, 2))
+    if threads == 1 or len(first) < 2:
+        yield from (task() for task in chain(first, tasks))
+        return
+    pool = ThreadPoolExecutor(threads, "batcheval")
+    try:
+        running: deque[Future[T]] = deque()
+        for task in chain(first, tasks):
+            running.append(pool.submit(task))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _progress(size: int, files: int) -> Iterator[Callable[[float], object]]:
+    if size < _WORTH_A_BAR and files < 1000:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    # disable=None shows the bar only on a terminal.
+    with tqdm(
+        desc="Reading", total=size, unit="B", unit_scale=True, delay=1, leave=False, disable=None
+    ) as bar:
+        yield bar.update
+
+
+def find_day_order(logs: Sequence[Log], plan: Plan) -> bool:
+    """Whether numbered dates put the day first, which any one date past the 12th decides."""
+    examples: dict[bool | None, tuple[Log, str]] = {}
+    for log in logs:
+        opened = Opened(log, plan)
+        name = opened.roles.time or ""
+        for piece in opened.pieces():
+            with reading(log):
+                column = with_constants(piece(), [log], [name])[name]
+            examples = {
+                key: (log, text) for key, text in times.day_orders(column).items()
+            } | examples
+    decided = examples.keys() - {None}
+    if len(decided) == 1 or not examples:
+        return False not in decided
+    log, text = examples[True if decided else None]
+    doubt = (
+        f"which contradicts {quote(examples[False][1])}"
+        if decided
+        else "where day and month could swap"
+    )
+    raise log.error(
+        f"has the date {quote(text)}, {doubt}. Give its {option('time_format')}, such as %d/%m/%Y."
+    )

@@ -1,0 +1,71 @@
+"""Turn whatever the user passed as a source into a list of logs."""
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from batcheval.errors import InputError
+from batcheval.logs import paths
+from batcheval.logs.log import Log
+from batcheval.logs.memory import as_table
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def each(source: Any) -> list[Any]:
+    is_several = isinstance(source, list | tuple) or hasattr(source, "gi_frame")
+    return list(source) if is_several else [source]
+
+
+def find_logs(
+    source: Any, constants: Mapping[str, str], besides: tuple[Log, ...] = ()
+) -> list[Log]:
+    """Each log once, however often and by whichever link it is named, numbered in order."""
+    found: dict[object, Log] = {}
+    for item in each(source):
+        for log in _logs_of(item):
+            found.setdefault(_identity(log), log)
+    if not found:
+        raise InputError("The list of sources is empty.")
+    # A truth file may lie among the logs that it labels.
+    others = set(map(_identity, besides))
+    logs = [log for key, log in found.items() if key not in others] or list(found.values())
+    return [
+        replace(log, number=number, constants={**log.constants, **constants})
+        for number, log in enumerate(logs)
+    ]
+
+
+def _identity(log: Log) -> object:
+    if not log.path:
+        return id(log)
+    return log.inode or log.path, log.size, log.stamp, tuple(log.keys.items())
+
+
+def _logs_of(item: Any) -> list[Log]:
+    if not is_path(item):
+        return [Log(f"The {type(item).__name__}", data=as_table(item))]
+    path = os.fspath(item)
+    if not path:
+        raise InputError("A source is an empty text. Pass a path.")
+    if path == "-":
+        return [_spool(sys.stdin.buffer, "Standard input")]
+    if os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode):
+        with open(path, "rb") as pipe:
+            return [_spool(pipe, path)]
+    return paths.expand(path)
+
+
+def _spool(stream: Any, name: str) -> Log:
+    """A pipe can be read only once, so it is copied to a file that lives as long as the log."""
+    copy = tempfile.NamedTemporaryFile(prefix="batcheval-")  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.flush()
+    return Log(name, copy.name, copy.tell(), data=copy)

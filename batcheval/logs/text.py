@@ -1,0 +1,121 @@
+"""A text log as blocks of UTF-8, so that memory does not grow with the file."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from batcheval.errors import InputError, option
+from batcheval.logs.log import Log
+from batcheval.logs.storage import Content
+from batcheval.options import Options
+
+BLOCK_BYTES = 1 << 23
+_HEAD_BYTES = 1 << 18
+
+
+class Block(NamedTuple):
+    data: bytes
+    offset: int
+
+
+class Text:
+    def __init__(self, log: Log, options: Options) -> None:
+        self.log = log
+        self.done = 0.0
+        self._options = options
+        self.head = b""
+        with closing(self.chunks(_HEAD_BYTES)) as chunks:  # type: ignore[type-var]
+            for chunk in chunks:
+                self.head += chunk
+                self._check_line(len(self.head), 0)
+                if b"\n" in chunk or self.head.lstrip().startswith(b"["):
+                    break
+        if not self.head.strip():
+            raise log.error("is empty. Remove it, or leave it out of the source.")
+
+    def chunks(self, size: int = 0) -> Iterator[bytes]:
+        """The text as UTF-8, with no byte-order mark, cut anywhere."""
+        lone_returns = None
+        for chunk in self._decoded(size or BLOCK_BYTES):
+            if lone_returns is None:
+                chunk = chunk.removeprefix(codecs.BOM_UTF8)
+                lone_returns = b"\n" not in chunk[:_HEAD_BYTES] and b"\r" in chunk[:_HEAD_BYTES]
+            yield chunk.replace(b"\r", b"\n") if lone_returns else chunk
+
+    def _decoded(self, size: int) -> Iterator[bytes]:
+        encoding = self._options.encoding
+        decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+        offset = 0
+        with Content(self.log) as content:
+            for chunk in content.chunks(size):
+                self.done = content.done
+                # ASCII reads alike in UTF-8 and cp1252, so the first other byte decides.
+                if decoder is None and not chunk.isascii():
+                    encoding = self._encoding_of(chunk, cut=len(chunk) == size)
+                    decoder = codecs.getincrementaldecoder(encoding)()
+                if decoder:
+                    try:
+                        chunk = decoder.decode(chunk, final=len(chunk) < size).encode()
+                    except UnicodeError as error:
+                        start = getattr(error, "start", 0)
+                        line = self.line_at(offset) + chunk.count(b"\n", 0, start)
+                        raise self._undecodable(f", line {line:,}, is not {encoding}") from None
+                if b"\0" in chunk:
+                    line = self.line_at(offset) + chunk.count(b"\n", 0, chunk.index(0))
+                    raise self._undecodable(f", line {line:,}, holds NUL bytes, so it is not text")
+                offset += len(chunk)
+                yield chunk
+
+    def _encoding_of(self, chunk: bytes, cut: bool) -> str:
+        from charset_normalizer import from_bytes
+
+        if cut and (end := chunk.rfind(b"\n")) > 0:
+            chunk = chunk[: end + end % 2]  # Whole characters, in UTF-16 too.
+        # The detector rejects valid UTF-8 that does not look like prose, as labels often do not.
+        if b"\xef\xbf\xbd" not in chunk.decode(errors="replace").encode()[: len(chunk) - 4 * cut]:
+            return "utf-8"
+        match = from_bytes(chunk, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        if match is None:
+            raise self._undecodable("is not in UTF-8, UTF-16 or cp1252")
+        return match.encoding
+
+    def _undecodable(self, fact: str) -> InputError:
+        return self.log.error(f"{fact}. If it is undamaged, name its {option('encoding')}.")
+
+    def blocks(self, skip: int, last_end: Callable[[bytes], int]) -> Iterator[Block]:
+        """Whole records from byte `skip` on. `last_end` finds where the last whole one ends."""
+        offset, rest = skip, b""
+        for chunk in self.chunks():
+            chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
+            first_end = chunk.find(b"\n")
+            self._check_line(len(rest) + (len(chunk) if first_end < 0 else first_end), offset)
+            data = rest + chunk
+            end = last_end(data)
+            if end:
+                yield Block(data[:end], offset)
+            offset, rest = offset + end, data[end:]
+        if rest.strip(b"\x1a \t\r\n"):
+            yield Block(rest, offset)
+
+    def _check_line(self, length: int, offset: int) -> None:
+        if length > self._options.max_line_bytes:
+            raise self.log.error(
+                f", line {self.line_at(offset):,}, is longer than {self._options.max_line_bytes:,}"
+                f" bytes. Close any open quote in it, or raise {option('max_line_bytes')}."
+            )
+
+    def line_at(self, offset: int) -> int:
+        """Counted only when an error needs it, by reading again."""
+        line, chunks = 1, self.chunks()
+        while offset > 0 and (chunk := next(chunks, None)) is not None:
+            line += chunk.count(b"\n", 0, offset)
+            offset -= len(chunk)
+        return line
+
+    def error(self, block: Block, lines_in: int, fact: str) -> InputError:
+        return self.log.error(f", line {self.line_at(block.offset) + lines_in:,}, {fact}")
+
+
+def after_last_line(data: bytes) -> int:
+    return data.rfind(b"\n") + 1
