@@ -1,0 +1,1 @@
+"""Turn rows into counts that add."""

@@ -1,0 +1,114 @@
+"""Send the counting function to Dask workers, and add up the small tables that come back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from batcheval.counting.counts import merged
+from batcheval.counting.job import Job
+from batcheval.counting.raw import RawCounts, add_up
+from batcheval.errors import InputError, option, quote
+from batcheval.logs.log import LOG, Log
+from batcheval.options import Options
+
+Count = Callable[[Job], RawCounts]
+
+_TASKS_A_THREAD = 3
+_MOST_BYTES_A_TASK = 1 << 30
+_FAN_IN = 8
+
+
+def count_on_cluster(job: Job, count: Count) -> RawCounts:
+    options = job.plan.options
+    if in_memory := [log for log in [*job.logs, *job.truth] if log.data is not None]:
+        raise in_memory[0].error(
+            f"is not a file that workers can read. Leave out {option('cluster')}."
+        )
+    with _connect(options.cluster) as client:
+        tasks = _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
+        # Dask already runs one task a core.
+        for_workers = replace(options, cluster=None, threads=1, truth=options.truth and "")
+        job = job.with_plan(options=for_workers)
+        if job.truth_plan:
+            theirs = replace(job.truth_plan.options, cluster=None, threads=1, truth="")
+            job = replace(job, truth_plan=replace(job.truth_plan, options=theirs))
+        if not job.plan.ids:
+            return _run(client, count, _by_bytes(job, tasks), for_workers)
+        if options.align == "rows":
+            return _run(client, count, [job], for_workers)
+        survey = Job(job.logs, replace(job.plan, ids=False, per_log=True, keys_only=True))
+        runs = _run(client, count, _by_bytes(survey, tasks), for_workers).all_cells()
+        return _run(client, count, list(_by_run(job, runs, tasks)) or [job], for_workers)
+
+
+def _connect(cluster: Any) -> AbstractContextManager[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            f"{option('cluster')} needs Dask. In batcheval's folder, run: pip install '.[cluster]'"
+        ) from None
+    if not isinstance(cluster, str):
+        return nullcontext(cluster)
+    try:
+        return Client(cluster, timeout=10, set_as_default=False)  # type: ignore[no-any-return]
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {quote(cluster)}. Start it, or correct {option('cluster')}."
+        ) from None
+
+
+def _run(client: Any, count: Count, jobs: Sequence[Job], options: Options) -> RawCounts:
+    """Workers also do the adding, in a tree. Dask repeats whatever a lost worker held."""
+    futures = [client.submit(_count_compactly, count, job, pure=False) for job in jobs]
+    while len(futures) > 1:
+        batches = (futures[start : start + _FAN_IN] for start in range(0, len(futures), _FAN_IN))
+        futures = [client.submit(_add_compactly, batch, options, pure=False) for batch in batches]
+    raw: RawCounts = futures[0].result()
+    return raw
+
+
+def _count_compactly(count: Count, job: Job) -> RawCounts:
+    return _add_compactly([count(job)], job.plan.options)
+
+
+def _add_compactly(parts: Sequence[RawCounts], options: Options) -> RawCounts:
+    raw = add_up(parts, options)
+    raw.compact()
+    return raw
+
+
+def _by_bytes(job: Job, tasks: int) -> list[Job]:
+    """Jobs of about equal size. Large Parquet files are shared out by row group."""
+    target = min(sum(log.size for log in job.logs) // tasks + 1, _MOST_BYTES_A_TASK)
+    bundles: list[list[Log]] = [[]]
+    held = 0
+    for log in job.logs:
+        shares = max(log.size // target, 1) if log.path.endswith(".parquet") else 1
+        for share in range(shares):
+            if held >= target or share:
+                bundles.append([])
+                held = 0
+            bundles[-1].append(replace(log, share=(share, shares)))
+            held += log.size // shares
+    return [replace(job, logs=bundle) for bundle in bundles]
+
+
+def _by_run(job: Job, cells: pl.DataFrame, tasks: int) -> Iterator[Job]:
+    """Jobs of whole runs, each reading only the logs that hold them."""
+    runs = merged(cells.select("run", "n")).sort(pl.col("run").cast(pl.String))
+    task = (pl.col("n").cum_sum() - pl.col("n")) * tasks // pl.col("n").sum()
+    for some in runs.with_columns(task=task).partition_by("task"):
+        only = some.select("run")
+        numbers = set(cells.join(only, on="run", how="semi", nulls_equal=True)[LOG])
+        if job.plan.only is not None:
+            only = job.plan.only.join(only, on="run", how="semi", nulls_equal=True)
+        part = replace(job, logs=[log for log in job.logs if log.number in numbers]).with_plan(
+            only=only
+        )
+        if job.truth_plan and job.truth_plan.by_run:
+            part = replace(part, truth_plan=replace(job.truth_plan, only=some.select("run")))
+        yield part
