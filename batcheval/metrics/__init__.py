@@ -1,0 +1,1 @@
+"""Turn counts into metric tables. No I/O."""
