@@ -1,0 +1,1 @@
+"""Baselines, intervals, comparisons, curves, findings and gates. No I/O."""

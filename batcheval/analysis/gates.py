@@ -1,0 +1,204 @@
+"""Gates: SQL predicates that every row of a table must meet. What cannot be checked fails."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from batcheval.errors import InputError, listing, option, quote, suggestion
+from batcheval.logs.predicate import columns_in, holds
+from batcheval.logs.times import date_of, moment
+from batcheval.metrics.formulas import ORDINAL, find
+from batcheval.options import choose, names, parse, text
+
+TABLES = (
+    "summary",
+    "classes",
+    "comparison",
+    "baselines",
+    "counts",
+    "findings",
+    "auc",
+    "calibration",
+)
+# Each model's last run, and that run's time if it is known.
+LastRuns = Mapping[str | None, tuple[str | None, datetime | None]]
+_FAILURE = dict.fromkeys(("model", "run", "row", "values", "rule"), pl.String)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`require` must hold on each row of `table` that meets `only`.
+
+    `max_age`, such as 2d, also fails each of those models whose last run is older. `metrics`
+    chooses the rows of the comparison table; other tables get the metrics that the rules name.
+    """
+
+    require: str | None = None
+    table: str = "summary"
+    only: str | None = None
+    max_age: str | None = None
+    metrics: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.require and not self.max_age:
+            raise InputError(f"A gate needs {option('require')} or {option('max_age')}.")
+        choose("table", self.table, TABLES)
+        object.__setattr__(self, "metrics", names(self.metrics))
+        for name in ("require", "only", "max_age"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, parse(name, value, text))
+        if self.max_age:
+            moment(self.max_age, "max_age", "UTC")
+        self.columns()
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> "Gate":
+        """From a `[[gate]]` entry of a config file."""
+        entry = {
+            "metrics" if key == "metric" else key.replace("-", "_"): value
+            for key, value in entry.items()
+        }
+        keys = [item.name for item in fields(cls)]
+        for key in entry.keys() - keys:
+            raise InputError(
+                f"A gate has no key {quote(key)}.{suggestion(key, keys)} It takes {listing(keys)}."
+            )
+        return cls(**entry)
+
+    def columns(self) -> list[str]:
+        rules = ((self.require, "require"), (self.only, "only"))
+        return [name for rule, role in rules if rule for name in columns_in(rule, role)]
+
+    def wanted(self) -> tuple[list[str], bool]:
+        """The metrics that the rules name, and whether they name an end of an interval."""
+        columns = [name.lower() for name in self.columns()]
+        bare = [re.sub("_(low|high)$", "", name) for name in columns]
+        metrics = [
+            name
+            for name in bare
+            if name in ORDINAL or find(re.sub("^(macro|weighted|micro)_", "", name))
+        ]
+        return metrics, bare != columns
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """True if every gate passed. `failures` has the model, run, row, values and rule of the rest."""
+
+    failures: pl.DataFrame
+    # How many rows the rules were tested on, and the model and run of each.
+    rows: int
+    runs: pl.DataFrame
+
+    @property
+    def passed(self) -> bool:
+        return self.failures.is_empty()
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def from_arguments(rules: Sequence[Gate | str], keywords: Mapping[str, Any]) -> list[Gate]:
+    gates = [
+        rule if isinstance(rule, Gate) else Gate.of({"require": rule, **keywords}) for rule in rules
+    ]
+    return gates or [Gate.of(keywords)]
+
+
+def last_runs(groups: pl.DataFrame, history_runs: pl.DataFrame | None) -> LastRuns:
+    """A run is as old as its name says or, in a history, as its last ingestion."""
+    if history_runs is not None:
+        rows = history_runs.select("model", "run", pl.coalesce("time", "ingested_at")).rows()
+    else:
+        rows = [
+            (model, run, date_of(run))
+            for model, run in groups.select("model", "run").unique().rows()
+        ]
+    rows.sort(key=lambda row: row[2] or datetime.min)
+    return {model: (run, time) for model, run, time in rows}
+
+
+def check(
+    tables: Iterable[tuple[Gate, pl.DataFrame]], last: Callable[[], LastRuns], zone: str
+) -> Checked:
+    failures, checked = [], []
+    for gate, table in tables:
+        _check_columns(gate, table)
+        rows = table.filter(holds(gate.only, table, "only")) if gate.only else table
+        checked.append(rows.select("model", "run"))
+        if rows.is_empty():
+            failures.append(
+                (
+                    None,
+                    None,
+                    "no row to check",
+                    f"only {gate.only}" if gate.only else "",
+                    gate.require or f"max age {gate.max_age}",
+                )
+            )
+        if gate.require:
+            failing = rows.filter(~holds(gate.require, rows, "require").fill_null(False))
+            failures += [_failure(row, gate.require) for row in failing.iter_rows(named=True)]
+        if gate.max_age:
+            runs_by_model = last()
+            oldest = moment(gate.max_age, "max_age", zone)[0]
+            for model in rows["model"].unique(maintain_order=True):
+                run, time = runs_by_model.get(model, (None, None))
+                if time is None or time < oldest:
+                    fact = (
+                        "its last run has no date"
+                        if time is None
+                        else f"last run at {time:%Y-%m-%d %H:%M}"
+                    )
+                    failures.append((model, run, "", fact, f"max age {gate.max_age}"))
+    runs = pl.concat(checked)
+    return Checked(
+        pl.DataFrame(failures, _FAILURE, orient="row"),
+        runs.height,
+        runs.unique(maintain_order=True),
+    )
+
+
+def combine(results: Sequence[Checked]) -> Checked:
+    runs = pl.concat(result.runs for result in results).unique(maintain_order=True)
+    return Checked(
+        pl.concat(result.failures for result in results),
+        sum(result.rows for result in results),
+        runs,
+    )
+
+
+def _check_columns(gate: Gate, table: pl.DataFrame) -> None:
+    have = [name.lower() for name in table.columns]
+    for name in gate.columns():
+        if name.lower() not in have:
+            raise InputError(
+                f"The {gate.table} table has no column {quote(name)} (it has: {listing(table.columns, 30)})."
+                f"{suggestion(name, have)} Correct the rule or {option('table')}; text takes single quotes."
+            )
+
+
+def _failure(row: dict[str, Any], rule: str) -> tuple[str | None, ...]:
+    columns = list(row)
+    # Keys are the text that a row starts with.
+    end = next(
+        place
+        for place, name in enumerate([*columns, "n"])
+        if name in ("n", "support", "value", "message", "bin")
+    )
+    keys = ", ".join(f"{name} {row[name]}" for name in columns[2:end] if row[name] is not None)
+    tested = {name.lower() for name in columns_in(rule, "require")}
+    if "verdict" in tested:
+        tested |= {"delta", "p_adjusted"}
+    values = ", ".join(
+        f"{name} = {_shown(value)}" for name, value in row.items() if name.lower() in tested
+    )
+    return row["model"], row["run"], keys, values, rule
+
+
+def _shown(value: object) -> str:
+    return "null" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
