@@ -1,0 +1,1 @@
+"""The DuckDB file that keeps counts from night to night."""

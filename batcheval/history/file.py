@@ -1,0 +1,213 @@
+"""Open a history without blocking anyone, and change it all at once or not at all."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from batcheval.errors import InputError, printable, reason
+from batcheval.logs.predicate import OFFLINE, literal, register
+
+FORMAT = 1
+
+
+class Store:
+    """A connection to a history's tables."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self.facts: dict[str, Any] = {
+            name: json.loads(value) for name, value in self.rows("FROM _store.facts")
+        }
+
+    def rows(self, query: str) -> list[Any]:
+        return self.connection.execute(query).fetchall()
+
+    def frame(self, query: str, **tables: pl.DataFrame) -> pl.DataFrame:
+        with self._holding(tables):
+            return pl.DataFrame(self.connection.sql(query))
+
+    def run(self, statement: str, **tables: pl.DataFrame) -> None:
+        with self._holding(tables):
+            self.connection.execute(statement)
+
+    @contextmanager
+    def _holding(self, tables: dict[str, pl.DataFrame]) -> Iterator[None]:
+        """Users' values reach SQL as tables, never as part of a statement."""
+        for name, table in tables.items():
+            register(self.connection, name, table)
+        yield
+        for name in tables:
+            self.connection.unregister(name)
+
+    def insert(self, table: str, rows: pl.DataFrame) -> None:
+        if rows.height:
+            self.run(f"INSERT INTO _store.{table} BY NAME FROM new_rows", new_rows=rows)
+
+    def delete(self, table: str, matching: pl.DataFrame) -> None:
+        if matching.height:
+            same = " AND ".join(
+                f"old.{name} IS NOT DISTINCT FROM gone.{name}" for name in matching.columns
+            )
+            narrowed = (
+                among("old.run", matching["run"].unique()) if "run" in matching.columns else "true"
+            )
+            self.run(
+                f"DELETE FROM _store.{table} AS old USING gone WHERE {narrowed} AND {same}",
+                gone=matching.unique(),
+            )
+
+    def replace(self, table: str, rows: pl.DataFrame) -> None:
+        self.run(f"DELETE FROM _store.{table}")
+        self.insert(table, rows)
+
+    def remember(self, **facts: Any) -> None:
+        self.facts |= facts
+        self.replace(
+            "facts",
+            pl.DataFrame(
+                {"name": list(self.facts), "value": list(map(json.dumps, self.facts.values()))}
+            ),
+        )
+
+
+def among(column: str, values: Iterable[str | None]) -> str:
+    """A condition with constants, which lets DuckDB pass over the rest of the table."""
+    wanted = list(values)
+    known = [literal(value) for value in wanted if value is not None]
+    tests = [f"{column} IN ({', '.join(known)})"] * bool(known) + [f"{column} IS NULL"] * (
+        None in wanted
+    )
+    return f"({' OR '.join(tests) or 'false'})"
+
+
+def _connect(path: Path | str, settings: str, threads: int | None) -> duckdb.DuckDBPyConnection:
+    # Attached to an engine of its own, which knows nothing of earlier versions of the file.
+    connection = duckdb.connect(config=OFFLINE | ({"threads": threads} if threads else {}))
+    try:
+        connection.execute(
+            f"ATTACH {literal(str(path))} AS history (TYPE duckdb, {settings}); USE history"
+        )
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+@contextmanager
+def reading(path: Path, threads: int | None = None) -> Iterator[Store]:
+    name = printable(path)
+    if not path.is_file():
+        raise InputError(f"There is no history at {name}. Make one with ingest.")
+    with ExitStack() as stack:
+        try:
+            try:
+                connection = stack.enter_context(_connect(path, "READ_ONLY", threads))
+            except duckdb.IOException as error:
+                if "lock" not in str(error):
+                    raise
+                # Someone has it open for writing, as root may despite its permissions.
+                copy = shutil.copyfile(
+                    path, Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy")
+                )
+                connection = stack.enter_context(_connect(copy, "READ_ONLY", threads))
+            store = Store(connection)
+        except duckdb.CatalogException:
+            raise InputError(
+                f"{name} is a DuckDB file, but not a history. Choose another path."
+            ) from None
+        except duckdb.Error as error:
+            raise InputError(f"{name} cannot be opened as a history: {reason(error)}.") from None
+        if store.facts.get("format") != FORMAT:
+            raise InputError(
+                f"{name} has format {store.facts.get('format')}, and this release reads format"
+                f" {FORMAT}. Upgrade batcheval."
+            )
+        yield store
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The system lets go of the lock when its holder dies, so nothing needs cleaning up."""
+    from filelock import FileLock
+
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        yield
+
+
+@contextmanager
+def committing(path: Path, threads: int | None = None) -> Iterator[Store]:
+    """Changes a copy and renames it into place. The caller holds the lock."""
+    draft = path.with_name(f".{path.name}.draft")
+    leftovers = (draft, draft.with_name(draft.name + ".wal"))
+    _remove(leftovers)
+    try:
+        is_new = not path.exists()
+        if not is_new:
+            shutil.copyfile(path, draft)
+        with _connect(draft, "STORAGE_VERSION 'v1.4.0'", threads) as connection:
+            connection.begin()
+            if is_new:
+                connection.execute(files(__package__).joinpath("schema.sql").read_text())
+            store = Store(connection)
+            yield store
+            store.remember(format=FORMAT, revision=store.facts.get("revision", 0) + 1)
+            connection.commit()
+            # On a full disk, closing alone can report success and lose the commit.
+            connection.execute("CHECKPOINT history")
+        _sync(draft)
+        draft.chmod((draft if is_new else path).stat().st_mode & 0o555)
+        draft.replace(path)
+        _sync(path.parent)
+    except (OSError, duckdb.OperationalError, duckdb.FatalException) as error:
+        raise OSError(
+            f"Cannot write {printable(path)}, which is as it was: {reason(error)}."
+        ) from error
+    finally:
+        _remove(leftovers)
+
+
+def _remove(paths: Sequence[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def query(path: Path, sql: str, parameters: Any = None, threads: int | None = None) -> pl.DataFrame:
+    with reading(path, threads) as store:
+        try:
+            statements = store.connection.extract_statements(sql)
+            # A PIVOT makes a temporary type first.
+            reads = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+            written = [item for item in statements if item.type not in reads and item.query]
+            if written or not statements:
+                raise InputError(
+                    "A history is read-only: give a query such as SELECT * FROM latest."
+                )
+            store.connection.execute("SET TimeZone = 'UTC'")
+            table = store.connection.sql(sql, params=parameters).pl()
+        except duckdb.Error as error:
+            detail = " ".join(str(error).partition("\n\nLINE")[0].split())
+            raise InputError(f"The query failed. {printable(detail)}") from None
+    # DuckDB sums integers into 128 bits, which arrive as decimals.
+    sums = [
+        column.cast(pl.Int64, strict=False) for column in table if column.dtype == pl.Decimal(38, 0)
+    ]
+    return table.with_columns(
+        column for column in sums if column.count() == table[column.name].count()
+    )

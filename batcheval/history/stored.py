@@ -1,0 +1,95 @@
+"""Counts as a history's rows, and back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from batcheval.counting.counts import LISTED, MEASURES, Counts
+from batcheval.counting.job import Job
+from batcheval.counting.labels import Labels
+from batcheval.counting.raw import RawCounts, Vocabulary, check_clashes, to_counts
+from batcheval.history import settings
+from batcheval.history.file import Store, among
+from batcheval.logs.log import LOG
+from batcheval.logs.predicate import identifier
+from batcheval.options import Options
+
+
+def slice_columns(facts: Mapping[str, Any]) -> list[str]:
+    """Slices are stored by number, so that no name of the user's can collide with one of ours."""
+    return [f"slice_{place + 1}" for place in range(len(facts["options"].get("by", ())))]
+
+
+def rows_to_store(
+    raw: RawCounts | None,
+    job: Job,
+    old_facts: Mapping[str, Any],
+    facts: dict[str, Any],
+    renamed: dict[str, str],
+) -> dict[str, pl.DataFrame]:
+    """By table. Notes in `facts` and `renamed` what the labels have settled."""
+    options = job.plan.options
+    raw = raw if raw and raw.all_cells().height else None
+    vocabulary = Vocabulary.of(raw, options) if raw else Vocabulary()
+    labels, settled, new_names = settings.settle_with(old_facts, vocabulary, options)
+    facts |= settled | {"columns": (raw.columns() if raw else {}) | old_facts.get("columns", {})}
+    renamed |= new_names
+    if raw is None:
+        return {}
+    check_clashes(raw, labels)
+    counts = to_counts(
+        raw.all_cells(), raw.all_pairs(), (LOG, "model", "run", *options.by), labels, options
+    )
+    names = {LOG: "log", LISTED: "listed"} | dict(
+        zip(options.by, slice_columns(facts), strict=True)
+    )
+    blank = counts.cells.clear().drop(LISTED, "unpredicted", strict=False)
+    tables = {"cells": counts.cells, "pairs": blank if counts.pairs is None else counts.pairs}
+    if labels.scored:
+        from batcheval.history.score_bins import bins_to_store
+
+        tables |= bins_to_store(job, counts)
+    as_text = pl.selectors.enum().cast(pl.String)
+    return {
+        table: rows.rename(names, strict=False).with_columns(as_text)
+        for table, rows in tables.items()
+    }
+
+
+def load_counts(
+    store: Store,
+    labels: Labels,
+    options: Options,
+    runs: Iterable[str | None] | None = None,
+    table: str = "cells",
+) -> Counts:
+    """With the slices in `options.by`, and the pairs with the models in `options.baseline`."""
+    stored = store.facts["options"]
+    columns = dict(zip(stored.get("by", ()), slice_columns(store.facts), strict=True))
+    slices = [f"{columns[name]} AS {identifier(name)}" for name in options.by]
+    sums = ["sum(n)::BIGINT AS n"]
+    if "weight" in stored:
+        sums += [f"coalesce(fsum({name}), 0) AS {name}" for name in MEASURES[1:3]]
+    chosen = "true" if runs is None else among("run", runs)
+
+    def read(table: str, more: Sequence[str], condition: str = "true") -> pl.DataFrame:
+        selected = ", ".join(["model", "run", *slices, "y_true", "y_pred", *more, *sums])
+        rows = store.frame(
+            f"SELECT {selected} FROM _store.{table} WHERE {chosen} AND {condition} GROUP BY ALL"
+        )
+        return rows.with_columns(pl.selectors.string().cast(pl.Categorical))
+
+    cells = read(table, ["sum(unpredicted)::BIGINT AS unpredicted"])
+    is_known = cells["unpredicted"].is_not_null().any()
+    cells = (
+        cells.with_columns(pl.col("unpredicted").fill_null(0))
+        if is_known
+        else cells.drop("unpredicted")
+    )
+    pairs = (
+        read("pairs", ["baseline", "y_baseline"], among("baseline", options.baseline))
+        if options.baseline
+        else None
+    )
+    return to_counts(cells, pairs, ("model", "run", *options.by), labels, options, settled=True)

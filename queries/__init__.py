@@ -1,0 +1,1 @@
+"""The views of a history, one SQL file each."""
