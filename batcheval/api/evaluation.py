@@ -1,0 +1,341 @@
+"""`Evaluation`: counts, and every table that follows from them.
+
+Parts that need NumPy, SciPy or Matplotlib are imported when they are used.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from batcheval.analysis import across_runs as by_run
+from batcheval.analysis import gates
+from batcheval.analysis.baselines import baselines
+from batcheval.analysis.findings import findings
+from batcheval.analysis.gates import Checked, Gate
+from batcheval.analysis.overview import Overview, only_runs, overview
+from batcheval.counting.counts import Counts, as_text
+from batcheval.errors import InputError, option
+from batcheval.metrics import tables
+from batcheval.metrics.confusion import Confusion, confusion
+from batcheval.metrics.statistics import (
+    Statistic,
+    compared_names,
+    for_classes,
+    for_summary,
+    headline_names,
+)
+from batcheval.options import Options, names, number, pairs, parse, share, texts, whole
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from batcheval.analysis.briefing import Briefing
+    from batcheval.counting.scores import Scores
+
+Metrics = Sequence[str] | str | None
+
+
+class Evaluation:
+    """Made by `evaluate`. Tables are Polars frames that start with model, run and the slices."""
+
+    def __init__(
+        self,
+        counts: Counts,
+        options: Options,
+        columns: dict[str, list[str]],
+        scores: "Scores | None" = None,
+        history_runs: pl.DataFrame | None = None,
+    ) -> None:
+        self._counts, self._options, self._scores, self._runs = (
+            counts,
+            options,
+            scores,
+            history_runs,
+        )
+        self.columns = columns
+        """The columns of the logs that played each role."""
+
+    @property
+    def positive(self) -> str | None:
+        """The class behind precision, recall and f1 in the summary."""
+        return self._counts.labels.positive
+
+    def counts(self) -> pl.DataFrame:
+        """One row a confusion cell. A null label is a missing one."""
+        return self._counts.table()
+
+    def classes(
+        self, metrics: Metrics = None, *, intervals: bool = False, confidence: float | None = None
+    ) -> pl.DataFrame:
+        """One row a class, against the rest. Precision is null for a class never predicted."""
+        statistics = for_classes(metrics)
+        table = tables.classes(self._confusion, statistics)
+        return as_text(self._with_intervals(table, statistics, confidence) if intervals else table)
+
+    def summary(
+        self,
+        metrics: Metrics = None,
+        *,
+        intervals: bool = False,
+        confidence: float | None = None,
+        across_runs: bool = False,
+    ) -> pl.DataFrame:
+        """One row a model, run and slice. `across_runs` gives each metric's mean and spread instead."""
+        statistics = for_summary(
+            self._counts, metrics or (headline_names(self._counts) if across_runs else None)
+        )
+        table = tables.summary(self._confusion, statistics)
+        if across_runs:
+            return as_text(by_run.summarise(table, self._counts.keys, statistics))
+        return as_text(self._with_intervals(table, statistics, confidence) if intervals else table)
+
+    def baselines(self, metrics: Metrics = None) -> pl.DataFrame:
+        """One row for each dummy on each model's rows, from expected counts."""
+        return as_text(baselines(self._counts, self._confusion, for_summary(self._counts, metrics)))
+
+    def compare(
+        self,
+        metrics: Metrics = None,
+        *,
+        per_class: bool = False,
+        across_runs: bool = False,
+        confidence: float | None = None,
+    ) -> pl.DataFrame:
+        """Every model against the `baseline` given to `evaluate`, or else against the dummies."""
+        from batcheval.analysis import comparison
+
+        counts, level = self._counts, self._level(confidence)
+        statistics = (
+            for_classes(metrics or "f1")
+            if per_class
+            else for_summary(counts, metrics or compared_names(counts))
+        )
+        against = comparison.baselines_of(counts, self._options.baseline)
+        table = comparison.compare(counts, self._confusion, against, statistics, level, per_class)
+        return as_text(by_run.compare(table, statistics, level) if across_runs else table)
+
+    def findings(self) -> pl.DataFrame:
+        """What needs a look, most serious first. A healthy model has no rows."""
+        overall = self._counts.pool(self._counts.slices)
+        return as_text(findings(self._counts, overall, confusion(overall), self._run_order))
+
+    def auc(
+        self, metrics: Metrics = None, *, intervals: bool = False, confidence: float | None = None
+    ) -> pl.DataFrame:
+        """ROC AUC, average precision, log loss and Brier score for each class that has scores."""
+        from batcheval.analysis.auc import auc
+
+        level = self._level(confidence) if intervals else None
+        return as_text(
+            auc(
+                self._scored("auc"),
+                self._confusion,
+                names(metrics or ()),
+                level,
+                self._options.cores,
+            )
+        )
+
+    def thresholds(
+        self,
+        metrics: Metrics = None,
+        *,
+        points: int | None = 200,
+        maximize: str | None = None,
+        subject_to: str | None = None,
+        fp_cost: float | None = None,
+        fn_cost: float | None = None,
+    ) -> pl.DataFrame:
+        """Counts and metrics at about `points` thresholds (None: at all), or at the best one.
+
+        The best one maximises a metric or costs least, among those that meet a SQL predicate.
+        """
+        from batcheval.analysis.thresholds import Goal, thresholds
+
+        goal, most = (
+            Goal(maximize, subject_to, fp_cost, fn_cost),
+            parse("points", points, whole) if points else None,
+        )
+        scores = self._scored("thresholds")
+        return as_text(
+            thresholds(
+                scores, self._confusion, names(metrics or ()), most, goal, self._options.cores
+            )
+        )
+
+    def calibration(self, *, bins: int = 10) -> pl.DataFrame:
+        """Reliability bins of equal width, and the expected calibration error."""
+        from batcheval.analysis.auc import calibration
+
+        return as_text(
+            calibration(
+                self._scored("calibration"),
+                self._confusion,
+                parse("bins", bins, whole),
+                self._options.cores,
+            )
+        )
+
+    def pool(self, *keys: str | Sequence[str]) -> "Evaluation":
+        """Counts added up over these keys. A slice column goes; model and run become `all`."""
+        chosen = [key for item in keys for key in texts(item)]
+        return self._after("pool", chosen, self._counts.pool(chosen))
+
+    def reweight(self, prevalence: Mapping[Any, float]) -> "Evaluation":
+        """The same models under other proportions of the true classes. `n` does not change."""
+        shares = {
+            label: parse("prevalence", value, number)
+            for label, value in parse("prevalence", prevalence, pairs).items()
+        }
+        return self._after("reweight", (), self._counts.reweight(shares))
+
+    def check(self, *rules: Gate | str, **gate: Any) -> Checked:
+        """Test gates. Text is the `require` of a gate whose other fields are the keywords."""
+        chosen = gates.from_arguments(rules, gate)
+        checked = ((item, self._gated_table(item)) for item in chosen)
+        return gates.check(
+            checked,
+            lambda: gates.last_runs(self._confusion.groups, self._runs),
+            self._options.timezone,
+        )
+
+    def leaderboard(
+        self,
+        metrics: Metrics = None,
+        *,
+        intervals: bool = False,
+        width: int = 80,
+        colour: bool = False,
+    ) -> str:
+        """What `batcheval score` prints: models ranked, beside the dummies, with the top findings."""
+        from batcheval.report.leaderboard import leaderboard
+
+        return leaderboard(self._overview(metrics, intervals), self.columns, width, colour)
+
+    def classification_report(self, *, digits: int = 2) -> str:
+        """scikit-learn's layout, for each model, run and slice. A dash is undefined."""
+        from batcheval.report.classification import classification_report
+
+        return classification_report(
+            self.summary(),
+            self.classes(),
+            self._counts.keys,
+            bool(self._counts.labels.covered),
+            digits,
+        )
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        gates: Sequence[Gate | str] = (),
+        format: str = "html",
+    ) -> str:
+        """One self-contained HTML page, or a Markdown summary. Returned, and written to any `path`."""
+        from batcheval.report.page import write_report
+
+        return write_report(
+            self._briefing(self.check(*gates) if gates else None, format == "html"), path, format
+        )
+
+    def charts(self) -> "dict[str, Figure]":
+        """The report's charts, as Matplotlib figures by name."""
+        from batcheval.report.charts import charts
+
+        return charts(self._briefing(None, True))
+
+    def __repr__(self) -> str:
+        return self.leaderboard()
+
+    def _repr_html_(self) -> str:
+        from batcheval.report.page import notebook_table
+
+        return notebook_table(self._overview(None, False))
+
+    @cached_property
+    def _confusion(self) -> Confusion:
+        return confusion(self._counts)
+
+    @property
+    def _run_order(self) -> list[str]:
+        return (
+            []
+            if self._runs is None
+            else self._runs["run"].drop_nulls().unique(maintain_order=True).to_list()
+        )
+
+    @property
+    def _latest(self) -> pl.DataFrame | None:
+        """Each model's latest labelled run, if this is a history with no window and no pooling."""
+        if (
+            self._runs is None
+            or self._options.since
+            or self._options.until
+            or self._counts.pooled & {"model", "run"}
+        ):
+            return None
+        return self._runs.filter("is_latest")
+
+    def _level(self, confidence: float | None) -> float:
+        return (
+            self._options.confidence
+            if confidence is None
+            else float(parse("confidence", confidence, share))
+        )
+
+    def _with_intervals(
+        self, table: pl.DataFrame, statistics: Sequence[Statistic], confidence: float | None
+    ) -> pl.DataFrame:
+        from batcheval.analysis.intervals import with_intervals
+
+        return with_intervals(
+            table, self._counts, self._confusion, statistics, self._level(confidence)
+        )
+
+    def _scored(self, table: str) -> "Scores":
+        if self._scores is None:
+            raise InputError(
+                f"The {table} table needs scores. Name their column with {option('y_score')}."
+            )
+        return self._scores
+
+    def _after(self, step: str, keys: Sequence[str], counts: Counts) -> "Evaluation":
+        scores = self._scores and self._scores.after(step, keys, self._counts, counts)
+        return Evaluation(counts, self._options, self.columns, scores, self._runs)
+
+    def _overview(self, metrics: Metrics, intervals: bool) -> Overview:
+        statistics = for_summary(self._counts, metrics or headline_names(self._counts))
+        return overview(
+            self._counts,
+            statistics,
+            self._latest,
+            self._run_order,
+            self._options.confidence if intervals else None,
+        )
+
+    def _briefing(self, checked: Checked | None, in_depth: bool) -> "Briefing":
+        from batcheval.analysis.briefing import briefing
+
+        found = self._overview(None, not self._counts.reweighted)
+        return briefing(
+            found, self._scores if in_depth else None, self._options, self.columns, checked
+        )
+
+    def _gated_table(self, gate: Gate) -> pl.DataFrame:
+        metrics, intervals = gate.wanted()
+        if gate.table in ("summary", "classes"):
+            table = getattr(self, gate.table)(metrics, intervals=intervals)
+        elif gate.table == "comparison":
+            table = self.compare(gate.metrics, per_class="class" in gate.columns())
+        elif gate.table == "baselines":
+            table = self.baselines(metrics)
+        else:
+            table = (
+                self.auc(intervals=intervals)
+                if gate.table == "auc"
+                else getattr(self, gate.table)()
+            )
+        return table if self._latest is None else only_runs(table, self._latest)

@@ -1,0 +1,90 @@
+"""Flags made from the declared options, and those that several commands share."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from batcheval import options
+from batcheval.errors import flag
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+class LogOption(click.Option):
+    """Its value goes on as it is, to be parsed as the keyword of the same name would be."""
+
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        return value
+
+
+def log_options(
+    only: Iterable[str] = options.DECLARED, besides: Iterable[str] = ()
+) -> Callable[[F], F]:
+    return together(
+        *(
+            click.option(
+                flag(name),
+                name,
+                cls=LogOption,
+                metavar=options.DECLARED[name]["metavar"],
+                help=options.DECLARED[name]["help"],
+                multiple=options.DECLARED[name]["kind"] in options.REPEATABLE and name != "cluster",
+            )
+            for name in only
+            if name not in besides
+        )
+    )
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The options that were set. The engines read their number of threads when first imported."""
+    chosen = {name: value for name, value in flags.items() if value not in (None, ())}
+    if threads := options.parse_keywords({"threads": chosen.get("threads")}).get("threads"):
+        for variable in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ[variable] = str(threads)
+    return chosen
+
+
+sources = click.argument("source", nargs=-1, required=True)
+metric = click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="NAME",
+    help="A metric to show, such as f2 or macro_recall.",
+)
+across_runs = click.option(
+    "--across-runs", is_flag=True, help="Take the run as the unit, for folds, seeds or days."
+)
+reshaping = together(
+    click.option(
+        "--pool", multiple=True, metavar="KEY", help="Add up counts over model, run or a slice."
+    ),
+    click.option(
+        "--prevalence",
+        multiple=True,
+        metavar="CLASS=SHARE",
+        help="Score as if the class had this share.",
+    ),
+)
+output = together(
+    click.option(
+        "--format",
+        type=click.Choice(["table", "csv", "json", "markdown"]),
+        help="How to print the table.",
+    ),
+    click.option(
+        "-o", "--output", metavar="FILE", help="Write to a .csv, .json, .md or .parquet file."
+    ),
+)

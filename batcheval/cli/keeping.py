@@ -1,0 +1,76 @@
+"""The commands that keep a history: ingest, sql and forget."""
+
+from typing import Any
+
+import click
+
+import batcheval
+from batcheval.cli import flags, printing
+from batcheval.cli.config import config, configured_gates
+from batcheval.errors import listing, plural
+
+
+@click.command(epilog="\b\nExample: batcheval ingest logs/ --history history.duckdb --by country")
+@flags.sources
+@click.option("--history", required=True, metavar="FILE", help="The history to add to, or to make.")
+@click.option(
+    "--on-overlap",
+    type=click.Choice(["add", "replace"]),
+    help="Whether a log that overlaps a run is a late shard or a correction.",
+)
+@click.option("--restore", is_flag=True, help="Bring back forgotten runs that these logs hold.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@config
+@flags.log_options(besides=["since", "until"])
+def ingest(
+    source: tuple[str, ...],
+    history: str,
+    on_overlap: str | None,
+    restore: bool,
+    dry_run: bool,
+    **given: Any,
+) -> None:
+    """Add what is new in the logs to a history, then test any configured gates."""
+    options = flags.given(given)
+    gates = configured_gates()
+    kept = batcheval.History(history)
+    click.echo(
+        kept.ingest(source, on_overlap=on_overlap, restore=restore, dry_run=dry_run, **options)
+    )
+    if gates and not dry_run:
+        printing.show_gates(kept.check(*gates, confidence=options.get("confidence")))
+
+
+@click.command(
+    epilog="\b\nExample: batcheval sql history.duckdb 'SELECT model, run, mcc FROM latest'"
+)
+@click.argument("file")
+@click.argument("query", required=False)
+@flags.output
+@flags.log_options(["threads"])
+def sql(file: str, query: str | None, format: str | None, output: str | None, **given: Any) -> None:
+    """Run a read-only query on a history. With no query, list its views."""
+    printing.refuse_overwriting(output, (file,))
+    threads = flags.given(given).get("threads")
+    history = batcheval.History(file)
+    printing.show(
+        history.sql(query, threads=threads and int(threads)) if query else history.views(),
+        format,
+        output,
+    )
+
+
+@click.command(epilog="\b\nExample: batcheval forget history.duckdb --model old --run 2027-01-02")
+@click.argument("file")
+@click.option(
+    "--model", multiple=True, metavar="NAME", help="A model to forget; all, if only runs are named."
+)
+@click.option(
+    "--run", multiple=True, metavar="NAME", help="A run to forget; all, if only models are named."
+)
+def forget(file: str, model: tuple[str, ...], run: tuple[str, ...]) -> None:
+    """Remove runs from a history, until ingest --restore."""
+    gone = batcheval.History(file).forget(model=model, run=run)
+    click.echo(
+        f"Forgot {plural(gone['run'].n_unique(), 'run')} of {listing(gone['model'].unique(maintain_order=True), 5)}."
+    )

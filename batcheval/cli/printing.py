@@ -1,0 +1,72 @@
+"""Send results to stdout or to a file."""
+
+import os
+import shutil
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from batcheval.errors import InputError, printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from batcheval.analysis.gates import Checked
+
+
+def width() -> int:
+    return shutil.get_terminal_size().columns
+
+
+def has_colour() -> bool:
+    return (
+        sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )
+
+
+def refuse_overwriting(output: str | None, sources: tuple[str, ...]) -> None:
+    if (
+        output
+        and os.path.exists(output)
+        and any(os.path.exists(item) and os.path.samefile(item, output) for item in sources)
+    ):
+        raise InputError(f"{printable(output)} is also a source. Write to another file.")
+
+
+def show(table: "pl.DataFrame", format: str | None, output: str | None) -> None:
+    from batcheval.report import files, terminal
+
+    if output:
+        format = "parquet" if output.endswith(".parquet") else format or files.format_of(output)
+        files.write(output, table if format == "parquet" else files.render(table, format))
+    elif format in (None, "table"):
+        click.echo(terminal.table(table, width(), has_colour()))
+    else:
+        text = files.render(table, format or "")
+        # Bytes, so that nothing is stripped from data. A terminal gets no escape sequence from a log.
+        click.echo(
+            "\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text.encode(),
+            nl=False,
+        )
+
+
+def show_gates(checked: "Checked", format: str | None = None, output: str | None = None) -> None:
+    """Exits with 1 if any gate failed."""
+    from batcheval.report.sentences import gate_failures, gate_verdict
+    from batcheval.report.terminal import MOST_ROWS, wrapped
+
+    is_data = bool(output) or format not in (None, "table")
+    lines = [
+        line
+        for text in gate_failures(checked, 0 if is_data else MOST_ROWS)
+        for line in wrapped(text, width(), "FAIL ", "     ")
+    ]
+    # A closed pipe must not turn a failure into a pass.
+    with suppress(BrokenPipeError):
+        if is_data:
+            show(checked.failures, format, output)
+        click.echo("\n".join(lines + wrapped(gate_verdict(checked), width())), err=is_data)
+    if not checked:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,1 @@
+"""Show tables in a terminal, a file or a page. Computes nothing."""

@@ -1,0 +1,44 @@
+"""The comparison table for people."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from batcheval.errors import option, plural
+from batcheval.report.cells import number
+
+
+def notes(table: pl.DataFrame) -> Iterator[str]:
+    if "paired" not in table.columns:
+        return
+    if unpaired := table.filter(~pl.col("paired"))["model"].n_unique():
+        yield (
+            f"{plural(unpaired, 'model')} compared unpaired, having no example ids in common with the"
+            f" baseline. Pairing (see {option('id')}) finds smaller differences."
+        )
+    keys = table.columns[: table.columns.index("metric")]
+    if left_out := table.unique([key for key in keys if key != "class"])["left_out"].sum():
+        yield f"Left out {plural(int(left_out), 'row')} that a model and the baseline do not share; see left_out."
+
+
+def compact(table: pl.DataFrame) -> pl.DataFrame:
+    """The verdict's own columns, few enough for a terminal."""
+    keys = table.columns[: table.columns.index("metric") + 1]
+    if "paired" not in table.columns:
+        return table.drop("baseline_value", "p_value")
+    margins = pl.Series(
+        "interval",
+        [
+            f"{number(low, 'delta')} to {number(high, 'delta')}" if low is not None else None
+            for low, high in table.select("delta_low", "delta_high").rows()
+        ],
+        pl.String,
+    )
+    left_out = ["left_out"] if table["left_out"].sum() else []
+    return pl.DataFrame(
+        [
+            *(table[name] for name in (*keys, "value", "delta")),
+            margins,
+            *(table[name] for name in ("p_adjusted", "verdict", *left_out)),
+        ]
+    )

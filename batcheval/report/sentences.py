@@ -1,0 +1,88 @@
+"""The facts that every overview states, in words."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from batcheval.analysis.gates import Checked
+from batcheval.analysis.overview import Overview
+from batcheval.errors import listing, plural, printable, quote
+from batcheval.report.cells import cell
+
+
+def columns_used(columns: dict[str, list[str]]) -> str:
+    used = (
+        role if names == [role] else f"{role} = {listing(names, 3)}"
+        for role, names in columns.items()
+    )
+    return "; ".join(used)
+
+
+def rows_scored(overview: Overview) -> str:
+    board, runs = overview.board, overview.runs
+    text = f"{plural(int(board['n'].sum()), 'row')} scored, {plural(board.height, 'model')}"
+    shown = board["run"].unique().to_list()
+    if len(runs) > 1 and overview.latest is None:
+        text += f", {len(runs):,} runs pooled ({cell(runs[0])} to {cell(runs[-1])})"
+    elif len(runs) > 1:
+        latest = f"latest run {cell(shown[0])}" if len(shown) == 1 else "each in its latest run"
+        text += f", {latest} (of {len(runs):,})"
+    elif shown != ["all"]:
+        text += f", run {cell(shown[0])}"
+    for name, words in (
+        ("unlabelled", "unlabelled, left out"),
+        ("unanswered", "unanswered"),
+        ("unpredicted", "unpredicted"),
+    ):
+        if count := board[name].sum():
+            text += f"; {count:,} {words}"
+    if overview.counts.reweighted:
+        return text + "; classes reweighted"
+    return text + ("; weighted" if overview.scored.weighted else "")
+
+
+def task(overview: Overview) -> str:
+    labels = overview.counts.labels
+    count = len(labels.classes.categories)
+    kind = (
+        plural(count, "label") + ", several a row" if labels.multilabel else plural(count, "class")
+    )
+    if labels.positive is not None:
+        return f"{kind}; the positive class is {quote(labels.positive)}"
+    return (
+        kind
+        + (f" ({listing(labels.classes.categories)})" if count == 2 else "")
+        + "; no positive class"
+    )
+
+
+def top_findings(overview: Overview, most: int) -> Iterator[tuple[str, str]]:
+    """The leader's worst finding first, then the worst of the rest; models that share one are joined."""
+    found = overview.findings.group_by("message", maintain_order=True).agg("model")
+    is_leaders = pl.col("model").list.contains(overview.board["model"][0], nulls_equal=True)
+    is_first = is_leaders & (is_leaders.cum_sum() == 1)
+    for message, models in found.sort(~is_first, maintain_order=True).head(most).rows():
+        yield listing(map(cell, models), 3), printable(message)
+
+
+def gate_verdict(checked: Checked) -> str:
+    runs = checked.runs["run"].unique(maintain_order=True).to_list()
+    where = (
+        ""
+        if runs in ([], ["all"])
+        else f" of {'run' if len(runs) == 1 else 'runs'} {listing(map(cell, runs), 5)}"
+    )
+    outcome = (
+        "Gates passed"
+        if checked
+        else f"Gates failed, with {plural(checked.failures.height, 'failure')},"
+    )
+    return f"{outcome} on {plural(checked.rows, 'row')}{where}."
+
+
+def gate_failures(checked: Checked, most: int) -> Iterator[str]:
+    for model, run, row, values, rule in checked.failures.head(most).iter_rows():
+        place = ", ".join(filter(None, [model, run and f"run {run}", row]))
+        yield printable(
+            f"{place}: {values}; required: {rule}" if values else f"{place}; required: {rule}"
+        )
