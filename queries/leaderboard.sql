@@ -15,7 +15,7 @@ SELECT
     CASE WHEN $first IS NOT NULL THEN
         rank() OVER (PARTITION BY summary.run ORDER BY $first DESC NULLS LAST)
     END AS rank,
-    n,
+    summary.n,
     $first,
     $second,
     $third,

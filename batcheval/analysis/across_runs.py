@@ -24,7 +24,7 @@ def summarise(
             pl.col(item.name)
             .round(13)
             .rank(descending=item.metric.higher_is_better)
-            .over(named(*keys[1:]))
+            .over(pl.struct(named(*keys[1:])))
             .alias("\x01rank"),
         )
         for item in statistics

@@ -12,7 +12,7 @@ from batcheval.errors import InputError, listing, option, quote, suggestion
 from batcheval.logs.predicate import columns_in, holds
 from batcheval.logs.times import date_of, moment
 from batcheval.metrics.formulas import ORDINAL, find
-from batcheval.options import choose, names, parse, text
+from batcheval.options import choose, names, parse, text, texts
 
 TABLES = (
     "summary",
@@ -35,6 +35,7 @@ class Gate:
 
     `max_age`, such as 2d, also fails each of those models whose last run is older. `metrics`
     chooses the rows of the comparison table; other tables get the metrics that the rules name.
+    `pool` adds up counts over these keys first.
     """
 
     require: str | None = None
@@ -42,12 +43,14 @@ class Gate:
     only: str | None = None
     max_age: str | None = None
     metrics: tuple[str, ...] = ()
+    pool: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.require and not self.max_age:
             raise InputError(f"A gate needs {option('require')} or {option('max_age')}.")
         choose("table", self.table, TABLES)
         object.__setattr__(self, "metrics", names(self.metrics))
+        object.__setattr__(self, "pool", texts(self.pool))
         for name in ("require", "only", "max_age"):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, parse(name, value, text))
@@ -130,7 +133,8 @@ def check(
         _check_columns(gate, table)
         rows = table.filter(holds(gate.only, table, "only")) if gate.only else table
         checked.append(rows.select("model", "run"))
-        if rows.is_empty():
+        # Having no findings at all is what a gate on them asks for.
+        if rows.is_empty() and (gate.only or gate.table != "findings"):
             failures.append(
                 (
                     None,

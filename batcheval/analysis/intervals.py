@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
-from batcheval.analysis.sample import Classifier, Curve, Sample, variance
+from batcheval.analysis.sample import Classifier, Curve, Sample, variance, widened
 from batcheval.counting.counts import Counts
 from batcheval.logs.tally import Array
 from batcheval.metrics.confusion import Confusion, selection
@@ -77,7 +77,7 @@ def estimate(statistic: Statistic, classifier: Classifier) -> Estimate:
     if statistic.kind == "ordinal":
         value, influence = ordinal_influence(statistic, sample)
         result, point, bias = replace(result, value=value), value, np.zeros(sample.groups)
-        spread = sample.by_group(sample.square * influence**2)
+        spread = widened(*sample.moments(influence))
     else:
         padding = 0 if is_plain else PADDING
         padded = Curve(statistic, classifier.padded(padding)) if padding else curve

@@ -44,12 +44,15 @@ class Overview:
     def runs(self) -> list[str]:
         return self.trends["run"].unique(maintain_order=True).to_list()
 
-    def by_slice(self, name: str) -> Counts:
-        counts = _focused(self.counts, self.latest)
-        return counts.pool([other for other in counts.slices if other != name])
-
-    def slice_summary(self, name: str) -> pl.DataFrame:
-        return as_text(tables.summary(confusion(self.by_slice(name)), self.statistics))
+    def slice_summary(self, name: str) -> tuple[pl.DataFrame, Statistic]:
+        """By one slice column, weakest first, and the metric that says so."""
+        counts = _focused(self.counts, self.latest).by_slice(name)
+        rows = as_text(tables.summary(confusion(counts), self.statistics))
+        # A slice with one true class has no MCC, so the first metric that every slice has decides.
+        telling = min(self.statistics, key=lambda item: rows[item.name].null_count())
+        descending = not telling.metric.higher_is_better
+        rows = rows.sort(telling.name, descending=descending, nulls_last=True, maintain_order=True)
+        return rows, telling
 
 
 def _focused(counts: Counts, latest: pl.DataFrame | None) -> Counts:

@@ -52,6 +52,11 @@ class Sample:
     def by_group(self, values: Array) -> Array:
         return np.bincount(self.cell_group[: len(values)], values, self.groups)
 
+    def moments(self, influence: Array) -> tuple[Array, Array]:
+        """By group, the sums of its rows' influences to the second and the fourth power."""
+        weighted = self.square * influence**2
+        return self.by_group(weighted), self.by_group(weighted * influence**2)
+
     @cached_property
     def entries(self) -> list[tuple[str, Array, Array]]:
         """For tp, fp and fn: the cells that count so, and the row that each counts in."""
@@ -208,10 +213,17 @@ def variance(gradient: Outcomes, classifier: Classifier, per_class: bool, paddin
     """By the delta method, counting `padding` made-up rows of each outcome of each class."""
     sample, extra = classifier.sample, classifier.padding(padding)
     if per_class:
-        squares = add(classifier.squares, extra)
-        return sum(square * slope**2 for square, slope in zip(squares, gradient, strict=True))  # type: ignore[return-value]
-    seen = sample.by_group(sample.square * sample.influence(gradient) ** 2)
-    return seen + padding_variance(gradient, extra, sample) if padding else seen
+        kinds = list(zip(add(classifier.squares, extra), gradient, strict=True))
+        second, fourth = (sum(rows * slope**power for rows, slope in kinds) for power in (2, 4))
+    else:
+        second, fourth = sample.moments(sample.influence(gradient))
+        second = second + padding_variance(gradient, extra, sample)
+    return widened(second, fourth) if padding else second
+
+
+def widened(second: Array, fourth: Array) -> Array:
+    """A variance that rests on a few rows is itself unsure. This allows for it, as Student's t does."""
+    return np.where(second > 0, second + 1.5 * np.minimum(fourth / second, second), 0)
 
 
 def padding_variance(gradient: Outcomes, extra: Outcomes, sample: Sample) -> Array:

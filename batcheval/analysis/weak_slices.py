@@ -15,7 +15,7 @@ _SLICE = "\x01slice"
 
 def find(counts: Counts, whole: Confusion, name: str) -> pl.DataFrame:
     """For each weak value of this slice column, the clearest shortfall: in all, or in one class."""
-    sliced = counts.pool([other for other in counts.slices if other != name])
+    sliced = counts.by_slice(name)
     parts = confusion(sliced)
     runs = [
         part.groups.select(GROUP, pl.col("model", "run").cast(pl.String)) for part in (parts, whole)

@@ -5,7 +5,7 @@ Parts that need NumPy, SciPy or Matplotlib are imported when they are used.
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -27,7 +27,7 @@ from batcheval.metrics.statistics import (
     for_summary,
     headline_names,
 )
-from batcheval.options import Options, names, number, pairs, parse, share, texts, whole
+from batcheval.options import Options, choose, names, number, pairs, parse, share, texts, whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,12 +49,8 @@ class Evaluation:
         scores: "Scores | None" = None,
         history_runs: pl.DataFrame | None = None,
     ) -> None:
-        self._counts, self._options, self._scores, self._runs = (
-            counts,
-            options,
-            scores,
-            history_runs,
-        )
+        self._counts, self._options = counts, options
+        self._scores, self._runs = scores, history_runs
         self.columns = columns
         """The columns of the logs that played each role."""
 
@@ -128,16 +124,9 @@ class Evaluation:
         """ROC AUC, average precision, log loss and Brier score for each class that has scores."""
         from batcheval.analysis.auc import auc
 
-        level = self._level(confidence) if intervals else None
-        return as_text(
-            auc(
-                self._scored("auc"),
-                self._confusion,
-                names(metrics or ()),
-                level,
-                self._options.cores,
-            )
-        )
+        scores, level = self._scored("auc"), self._level(confidence) if intervals else None
+        wanted = names(metrics or ())
+        return as_text(auc(scores, self._confusion, wanted, level, self._options.cores))
 
     def thresholds(
         self,
@@ -155,33 +144,22 @@ class Evaluation:
         """
         from batcheval.analysis.thresholds import Goal, thresholds
 
-        goal, most = (
-            Goal(maximize, subject_to, fp_cost, fn_cost),
-            parse("points", points, whole) if points else None,
-        )
-        scores = self._scored("thresholds")
-        return as_text(
-            thresholds(
-                scores, self._confusion, names(metrics or ()), most, goal, self._options.cores
-            )
-        )
+        goal = Goal(maximize, subject_to, fp_cost, fn_cost)
+        most = parse("points", points, whole) if points else None
+        scores, wanted = self._scored("thresholds"), names(metrics or ())
+        return as_text(thresholds(scores, self._confusion, wanted, most, goal, self._options.cores))
 
     def calibration(self, *, bins: int = 10) -> pl.DataFrame:
         """Reliability bins of equal width, and the expected calibration error."""
         from batcheval.analysis.auc import calibration
 
-        return as_text(
-            calibration(
-                self._scored("calibration"),
-                self._confusion,
-                parse("bins", bins, whole),
-                self._options.cores,
-            )
-        )
+        scores, count = self._scored("calibration"), parse("bins", bins, whole)
+        return as_text(calibration(scores, self._confusion, count, self._options.cores))
 
     def pool(self, *keys: str | Sequence[str]) -> "Evaluation":
         """Counts added up over these keys. A slice column goes; model and run become `all`."""
-        chosen = [key for item in keys for key in texts(item)]
+        if not (chosen := [key for item in keys for key in texts(item)]):
+            return self
         return self._after("pool", chosen, self._counts.pool(chosen))
 
     def reweight(self, prevalence: Mapping[Any, float]) -> "Evaluation":
@@ -195,12 +173,9 @@ class Evaluation:
     def check(self, *rules: Gate | str, **gate: Any) -> Checked:
         """Test gates. Text is the `require` of a gate whose other fields are the keywords."""
         chosen = gates.from_arguments(rules, gate)
-        checked = ((item, self._gated_table(item)) for item in chosen)
-        return gates.check(
-            checked,
-            lambda: gates.last_runs(self._confusion.groups, self._runs),
-            self._options.timezone,
-        )
+        checked = ((item, self.pool(item.pool)._gated_table(item)) for item in chosen)
+        last = partial(gates.last_runs, self._confusion.groups, self._runs)
+        return gates.check(checked, last, self._options.timezone)
 
     def leaderboard(
         self,
@@ -219,13 +194,8 @@ class Evaluation:
         """scikit-learn's layout, for each model, run and slice. A dash is undefined."""
         from batcheval.report.classification import classification_report
 
-        return classification_report(
-            self.summary(),
-            self.classes(),
-            self._counts.keys,
-            bool(self._counts.labels.covered),
-            digits,
-        )
+        keys, has_labels = self._counts.keys, bool(self._counts.labels.covered)
+        return classification_report(self.summary(), self.classes(), keys, has_labels, digits)
 
     def report(
         self,
@@ -237,15 +207,15 @@ class Evaluation:
         """One self-contained HTML page, or a Markdown summary. Returned, and written to any `path`."""
         from batcheval.report.page import write_report
 
-        return write_report(
-            self._briefing(self.check(*gates) if gates else None, format == "html"), path, format
-        )
+        is_page = choose("format", format, ("html", "markdown")) == "html"
+        found = self._briefing(self.check(*gates) if gates else None)
+        return write_report(found, path, is_page)
 
     def charts(self) -> "dict[str, Figure]":
         """The report's charts, as Matplotlib figures by name."""
         from batcheval.report.charts import charts
 
-        return charts(self._briefing(None, True))
+        return charts(self._briefing(None))
 
     def __repr__(self) -> str:
         return self.leaderboard()
@@ -261,30 +231,21 @@ class Evaluation:
 
     @property
     def _run_order(self) -> list[str]:
-        return (
-            []
-            if self._runs is None
-            else self._runs["run"].drop_nulls().unique(maintain_order=True).to_list()
-        )
+        if self._runs is None:
+            return []
+        return self._runs["run"].drop_nulls().unique(maintain_order=True).to_list()
 
     @property
     def _latest(self) -> pl.DataFrame | None:
         """Each model's latest labelled run, if this is a history with no window and no pooling."""
-        if (
-            self._runs is None
-            or self._options.since
-            or self._options.until
-            or self._counts.pooled & {"model", "run"}
-        ):
+        has_window = self._options.since or self._options.until
+        if self._runs is None or has_window or self._counts.pooled & {"model", "run"}:
             return None
         return self._runs.filter("is_latest")
 
     def _level(self, confidence: float | None) -> float:
-        return (
-            self._options.confidence
-            if confidence is None
-            else float(parse("confidence", confidence, share))
-        )
+        level = self._options.confidence if confidence is None else confidence
+        return float(parse("confidence", level, share))
 
     def _with_intervals(
         self, table: pl.DataFrame, statistics: Sequence[Statistic], confidence: float | None
@@ -308,21 +269,14 @@ class Evaluation:
 
     def _overview(self, metrics: Metrics, intervals: bool) -> Overview:
         statistics = for_summary(self._counts, metrics or headline_names(self._counts))
-        return overview(
-            self._counts,
-            statistics,
-            self._latest,
-            self._run_order,
-            self._options.confidence if intervals else None,
-        )
+        level = self._options.confidence if intervals else None
+        return overview(self._counts, statistics, self._latest, self._run_order, level)
 
-    def _briefing(self, checked: Checked | None, in_depth: bool) -> "Briefing":
-        from batcheval.analysis.briefing import briefing
+    def _briefing(self, checked: Checked | None) -> "Briefing":
+        from batcheval.analysis.briefing import Briefing
 
         found = self._overview(None, not self._counts.reweighted)
-        return briefing(
-            found, self._scores if in_depth else None, self._options, self.columns, checked
-        )
+        return Briefing(found, self._scores, self._options, self.columns, checked)
 
     def _gated_table(self, gate: Gate) -> pl.DataFrame:
         metrics, intervals = gate.wanted()
@@ -332,10 +286,8 @@ class Evaluation:
             table = self.compare(gate.metrics, per_class="class" in gate.columns())
         elif gate.table == "baselines":
             table = self.baselines(metrics)
+        elif gate.table == "auc":
+            table = self.auc(intervals=intervals)
         else:
-            table = (
-                self.auc(intervals=intervals)
-                if gate.table == "auc"
-                else getattr(self, gate.table)()
-            )
+            table = getattr(self, gate.table)()
         return table if self._latest is None else only_runs(table, self._latest)

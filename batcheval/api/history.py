@@ -56,11 +56,15 @@ class History(os.PathLike[str]):
         return file.query(self.path, query, parameters, threads)
 
     def check(
-        self, *rules: "Gate | str", confidence: float | None = None, **gate: Any
+        self,
+        *rules: "Gate | str",
+        by: str | Sequence[str] = (),
+        confidence: float | None = None,
+        **gate: Any,
     ) -> "Checked":
         """Test gates on each model's latest labelled run, with the stored baselines.
 
-        A gate that names a slice column is tested on each slice; any other, on the whole run.
+        A gate is tested on each value of the slices in `by`, and of those that its rules name.
         """
         from batcheval.analysis import gates
         from batcheval.api.evaluate import evaluate
@@ -69,11 +73,10 @@ class History(os.PathLike[str]):
             stored = settings.stored_options(store.facts)
         results = []
         for item in gates.from_arguments(rules, gate):
-            by = [name for name in stored.by if name in item.columns()]
+            slices = [*texts(by), *(name for name in stored.by if name in item.columns())]
             baseline = stored.baseline if item.table == "comparison" else ()
-            results.append(
-                evaluate(self, by=by, baseline=baseline, confidence=confidence).check(item)
-            )
+            evaluation = evaluate(self, by=slices, baseline=baseline, confidence=confidence)
+            results.append(evaluation.check(item))
         return gates.combine(results)
 
     def views(self) -> pl.DataFrame:

@@ -38,7 +38,8 @@ def ingest(
         kept.ingest(source, on_overlap=on_overlap, restore=restore, dry_run=dry_run, **options)
     )
     if gates and not dry_run:
-        printing.show_gates(kept.check(*gates, confidence=options.get("confidence")))
+        shared = {name: options[name] for name in ("by", "confidence") if name in options}
+        printing.show_gates(kept.check(*gates, **shared))
 
 
 @click.command(

@@ -81,11 +81,14 @@ class Counts:
             pooled=self.pooled | set(keys),
         )
 
+    def by_slice(self, name: str) -> "Counts":
+        return self.pool([other for other in self.slices if other != name])
+
     def reweight(self, prevalence: Mapping[str, float]) -> "Counts":
         """The same classifier, had the true classes come in these proportions."""
         self.labels.refuse_multilabel("reweight")
         shares = self._shares(prevalence)
-        group, amount = named(*self.keys), pl.col(self.amount).cast(pl.Float64)
+        group, amount = pl.struct(named(*self.keys)), pl.col(self.amount).cast(pl.Float64)
         is_labelled = pl.col("y_true").is_not_null()
         share = (
             pl.col("y_true")

@@ -14,8 +14,10 @@ from batcheval.counting.raw import RawCounts
 from batcheval.counting.spill import BUCKETS, Spill, rebatched
 from batcheval.counting.truth import Truth
 from batcheval.errors import InputError
+from batcheval.logs import storage
 from batcheval.logs.coded import factorize
-from batcheval.logs.log import SCORE, named
+from batcheval.logs.formats import format_of
+from batcheval.logs.log import SCORE, Log, named
 from batcheval.logs.scan import scan
 from batcheval.logs.tally import Array
 
@@ -47,7 +49,7 @@ class Scored(NamedTuple):
 
 class Scores(Protocol):
     def parts(self, groups: pl.DataFrame) -> Iterator[Scored]:
-        """`groups` has the keys, and a group is its row number."""
+        """`groups` has the keys of the wanted groups, and a group is its row number."""
 
     def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> "Scores":
         """The scores after the counts were pooled over these keys, or reweighted."""
@@ -87,10 +89,14 @@ class LogScores:
             numbered, on=groups.columns, how="left", nulls_equal=True, maintain_order="left"
         )
         group, factor = found[_STRATUM], self.strata[_FACTOR].to_numpy()
+        if any(map(_is_rewritten, [*self.job.logs, *self.job.truth])):
+            raise InputError(_CHANGED)
         rows = 0
         with Spill(lambda frame: group.gather(frame[_STRATUM]) % BUCKETS) as spill:
             for frame in self._frames(first.drop("n").with_row_index(_STRATUM)):
                 rows += int(frame["n"].sum()) if "n" in frame.columns else frame.height
+                if group.has_nulls():
+                    frame = frame.filter(group.is_not_null().gather(frame[_STRATUM]))
                 spill.add(frame)
             if rows != first["n"].sum():
                 raise InputError(_CHANGED)
@@ -103,7 +109,7 @@ class LogScores:
                 for column, name in labels.scored.items():
                     is_positive = labels.contain(first["y_true"], name).to_numpy()
                     by_stratum = (
-                        group.to_numpy(),
+                        group.fill_null(0).to_numpy(),
                         is_positive,
                         None if (factor == 1).all() else factor,
                     )
@@ -157,6 +163,15 @@ class LogScores:
         ]
         frame = frame.select(named(*kept), stratum)
         return frame.drop_nulls(_STRATUM) if stratum.has_nulls() else frame
+
+
+def _is_rewritten(log: Log) -> bool:
+    """Text that has only grown is read again to where it ended before."""
+    if log.data is not None:
+        return False
+    if (now := storage.find(log.path)) is None:
+        return True
+    return now.stamp != log.stamp and not (now.size > log.size and format_of(log) == "text")
 
 
 def _strata(counts: Counts) -> pl.DataFrame:

@@ -100,20 +100,11 @@ class Deriver:
         yield "classes", classes
         yield "baselines", baselines.baselines(overall, scored, statistics)
         yield "comparison", self._comparison(overall, given)
-        slices = [
-            (name, confusion(counts.pool([other for other in counts.slices if other != name])))
-            for name in counts.slices
-        ]
-        yield (
-            "slice_summary",
-            _stacked(summary, [(name, tables.summary(part, statistics)) for name, part in slices]),
-        )
-        yield (
-            "slice_classes",
-            _stacked(
-                classes, [(name, tables.classes(part, for_classes(None))) for name, part in slices]
-            ),
-        )
+        slices = {name: confusion(counts.by_slice(name)) for name in counts.slices}
+        summaries = {name: tables.summary(part, statistics) for name, part in slices.items()}
+        yield "slice_summary", _stacked(summary, summaries)
+        by_class = {name: tables.classes(part, for_classes(None)) for name, part in slices.items()}
+        yield "slice_classes", _stacked(classes, by_class)
         if self._labels.scored or self._is_rebuild:
             yield from self._of_scores(overall)
 
@@ -220,7 +211,7 @@ class Deriver:
         return tables.summary(confusion(summed), for_summary(summed, None))
 
 
-def _stacked(overall: pl.DataFrame, parts: list[tuple[str, pl.DataFrame]]) -> pl.DataFrame:
+def _stacked(overall: pl.DataFrame, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:
     """Tables by one slice column each, as one table by `slice` and `value`."""
 
     def long(table: pl.DataFrame, name: str | None, value: pl.Expr) -> pl.DataFrame:
@@ -234,6 +225,6 @@ def _stacked(overall: pl.DataFrame, parts: list[tuple[str, pl.DataFrame]]) -> pl
     return pl.concat(
         [
             long(overall.clear(), None, pl.lit(None)),
-            *(long(table, name, pl.nth(2)) for name, table in parts),
+            *(long(table, name, pl.nth(2)) for name, table in parts.items()),
         ]
     )

@@ -88,7 +88,7 @@ class StoredScores:
         numbered = groups.cast(pl.String).with_row_index("group")
         for name in self.classes:
             bins, sums = (
-                rows.filter(pl.col("class") == name)
+                rows.filter(pl.col("class").eq_missing(name))
                 .with_columns(pl.col("model", "run").cast(pl.String))
                 .join(numbered, on=["model", "run"], nulls_equal=True)
                 for rows in (self.bins, self.sums)

@@ -152,7 +152,9 @@ def open_whole(log: Log) -> Any:
 
 def open_ipc(log: Log) -> Reader:
     source = open_whole(log)
-    if source.read_at(6, 0) == b"ARROW1":
+    magic = source.read(6)
+    source.seek(0)
+    if magic == b"ARROW1":
         file = pa.ipc.open_file(source)
         return BatchReader(file.schema, lambda: map(file.get_batch, range(file.num_record_batches)))
     stream = pa.ipc.open_stream(source)

@@ -115,9 +115,11 @@ class DelimitedReader(Reader):
         def parse(columns: list[str]) -> Any:
             return arrow_csv.read_csv(
                 pa.BufferReader(block.data),
-                arrow_csv.ReadOptions(False, len(block.data) + 1, column_names=self.columns),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(block.data) + 1, column_names=self.columns
+                ),
                 arrow_csv.ParseOptions(
-                    self.separator,
+                    delimiter=self.separator,
                     newlines_in_values=True,
                     invalid_row_handler=lambda row: "skip" if self._is_blank(row.text) else "error",
                 ),

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from batcheval.errors import InputError, option
@@ -28,9 +28,9 @@ class Text:
         with closing(self.chunks(_HEAD_BYTES)) as chunks:  # type: ignore[type-var]
             for chunk in chunks:
                 self.head += chunk
-                self._check_line(len(self.head), 0)
                 if b"\n" in chunk or self.head.lstrip().startswith(b"["):
                     break
+                self._check_line(len(self.head), 0)
         if not self.head.strip():
             raise log.error("is empty. Remove it, or leave it out of the source.")
 
@@ -52,7 +52,7 @@ class Text:
                 self.done = content.done
                 # ASCII reads alike in UTF-8 and cp1252, so the first other byte decides.
                 if decoder is None and not chunk.isascii():
-                    encoding = self._encoding_of(chunk, cut=len(chunk) == size)
+                    encoding = self._encoding_of(chunk)
                     decoder = codecs.getincrementaldecoder(encoding)()
                 if decoder:
                     try:
@@ -67,15 +67,14 @@ class Text:
                 offset += len(chunk)
                 yield chunk
 
-    def _encoding_of(self, chunk: bytes, cut: bool) -> str:
+    def _encoding_of(self, chunk: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        if cut and (end := chunk.rfind(b"\n")) > 0:
-            chunk = chunk[: end + end % 2]  # Whole characters, in UTF-16 too.
         # The detector rejects valid UTF-8 that does not look like prose, as labels often do not.
-        if b"\xef\xbf\xbd" not in chunk.decode(errors="replace").encode()[: len(chunk) - 4 * cut]:
+        with suppress(UnicodeError):
+            codecs.utf_8_decode(chunk)
             return "utf-8"
-        match = from_bytes(chunk, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        match = from_bytes(chunk, cp_isolation=["utf_16", "cp1252"]).best()
         if match is None:
             raise self._undecodable("is not in UTF-8, UTF-16 or cp1252")
         return match.encoding
@@ -89,9 +88,10 @@ class Text:
         for chunk in self.chunks():
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
             first_end = chunk.find(b"\n")
-            self._check_line(len(rest) + (len(chunk) if first_end < 0 else first_end), offset)
+            self._check_line(len(rest) + max(first_end, 0), offset)
             data = rest + chunk
             end = last_end(data)
+            self._check_line(len(data) - end, offset + end)
             if end:
                 yield Block(data[:end], offset)
             offset, rest = offset + end, data[end:]

@@ -24,6 +24,10 @@ def number(value: float | None, column: str = "", digits: int = 3) -> str:
     return f"{value:{sign}z,.{digits}f}"
 
 
+def span(low: float | None, high: float | None, column: str = "") -> str:
+    return "" if low is None else f"{number(low, column)} to {number(high, column)}"
+
+
 def cell(value: object, column: str = "") -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from batcheval.errors import option, plural
-from batcheval.report.cells import number
+from batcheval.report.cells import span
 
 
 def notes(table: pl.DataFrame) -> Iterator[str]:
@@ -26,14 +26,8 @@ def compact(table: pl.DataFrame) -> pl.DataFrame:
     keys = table.columns[: table.columns.index("metric") + 1]
     if "paired" not in table.columns:
         return table.drop("baseline_value", "p_value")
-    margins = pl.Series(
-        "interval",
-        [
-            f"{number(low, 'delta')} to {number(high, 'delta')}" if low is not None else None
-            for low, high in table.select("delta_low", "delta_high").rows()
-        ],
-        pl.String,
-    )
+    ends = table.select("delta_low", "delta_high").rows()
+    margins = pl.Series("interval", [span(*pair, "delta") or None for pair in ends], pl.String)
     left_out = ["left_out"] if table["left_out"].sum() else []
     return pl.DataFrame(
         [

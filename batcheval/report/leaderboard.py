@@ -13,11 +13,7 @@ _MOST_MODELS, _MOST_SLICES, _MOST_FINDINGS, _SLICED_MODELS = 20, 12, 4, 4
 
 
 def leaderboard(overview: Overview, columns: dict[str, list[str]], width: int, colour: bool) -> str:
-    facts = {
-        "Columns": sentences.columns_used(columns),
-        "Rows": sentences.rows_scored(overview),
-        "Task": sentences.task(overview),
-    }
+    facts = sentences.facts(overview, columns)
     lines = [
         line for name, fact in facts.items() for line in wrapped(fact, width, f"{name:9}", " " * 9)
     ]
@@ -85,24 +81,12 @@ def _board(overview: Overview, width: int, colour: bool) -> Iterator[str]:
 def _slices(overview: Overview, name: str, width: int, colour: bool) -> Iterator[str]:
     """The leading models' values in each slice, the leader's weakest first."""
     leaders = overview.board.head(_SLICED_MODELS)
-    rows = only_runs(overview.slice_summary(name), leaders)
-    # A slice with one true class has no MCC, so the first metric that every slice has is shown.
-    names = [statistic.name for statistic in overview.statistics]
-    statistic = overview.statistics[
-        min(range(len(names)), key=lambda place: rows[names[place]].null_count())
-    ]
-    by_model = rows.partition_by("model", as_dict=True)
+    rows, statistic = overview.slice_summary(name)
     values = {
-        model: dict(by_model[model,].select(pl.nth(2), statistic.name).rows())
-        for model in leaders["model"]
+        model: dict(only_runs(rows, leaders[place]).select(pl.nth(2), statistic.name).rows())
+        for place, model in enumerate(leaders["model"])
     }
-    own = by_model[leaders["model"][0],].sort(
-        statistic.name,
-        descending=not statistic.metric.higher_is_better,
-        nulls_last=True,
-        maintain_order=True,
-    )
-    order = list(dict.fromkeys([*own[name], *rows[name]]))
+    order = list(dict.fromkeys(value for found in values.values() for value in found))
     shown = order[:_MOST_SLICES]
     columns = [Column(cell(name), list(map(cell, shown)), False)]
     columns += [

@@ -10,7 +10,11 @@ from batcheval.errors import listing, plural, printable, quote
 from batcheval.report.cells import cell
 
 
-def columns_used(columns: dict[str, list[str]]) -> str:
+def facts(overview: Overview, columns: dict[str, list[str]]) -> dict[str, str]:
+    return {"Columns": _columns_used(columns), "Rows": rows_scored(overview), "Task": task(overview)}
+
+
+def _columns_used(columns: dict[str, list[str]]) -> str:
     used = (
         role if names == [role] else f"{role} = {listing(names, 3)}"
         for role, names in columns.items()

@@ -1,0 +1,1 @@
+"""Speed, memory and simulations. See docs/performance.md."""

@@ -1,0 +1,155 @@
+from datetime import UTC, date, datetime, timedelta
+
+import polars as pl
+import pytest
+
+import batcheval as be
+from tests.support import cells, random_log, refused, write
+
+ONE = "y_true,y_pred\n1,1\n"
+
+
+def groups(source, **options):
+    return be.evaluate(source, **options).summary().select("model", "run", "n").rows()
+
+
+def test_a_folder_passes_over_what_is_not_a_log(caplog):
+    for name in ("a.csv", "deep/b.csv", "_SUCCESS", ".a.crc", "_tmp/c.csv", "README.md", "x.png"):
+        write(f"logs/{name}", ONE)
+    assert groups("logs") == [("model", "all", 2)]
+    assert "x.png" in caplog.text
+    assert "2 logs are pooled" in caplog.text
+
+
+def test_a_file_named_twice_counts_once(tmp_path):
+    write("logs/a.csv", ONE)
+    (tmp_path / "link.csv").symlink_to("logs/a.csv")
+    assert groups(["logs", "logs/*.csv", "./logs/a.csv", "link.csv"]) == [("model", "all", 1)]
+
+
+def test_a_name_with_brackets_is_not_a_glob():
+    write("run1.csv", "y_true,y_pred\n0,0\n")
+    assert cells(write("run[1].csv", ONE)) == {("1", "1"): 1}
+
+
+def test_paths_and_constants_give_columns():
+    write("hive/model=007/run=a%2Fb/part.csv", ONE)
+    write("flat/m1/2027-01-02.csv", ONE)
+    assert groups("hive") == [("007", "a/b", 1)]
+    assert groups("flat/{model}/{run}.csv") == [("m1", "2027-01-02", 1)]
+    assert groups("flat", set={"model": "x", "run": 3}) == [("x", "3", 1)]
+
+
+@pytest.mark.parametrize("marker", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+def test_table_formats_are_refused(marker):
+    write("table/data.csv", ONE)
+    write(f"table/{marker}", "{}")
+    with refused("superseded", "polars.scan_"):
+        be.evaluate("table")
+
+
+def test_a_source_that_matches_nothing_is_refused_even_among_others():
+    with refused("gone/*.csv matches no file"):
+        be.evaluate([write("a.csv", ONE), "gone/*.csv"])
+
+
+def test_files_may_differ_in_format_order_columns_and_types():
+    write("logs/a.parquet", pl.DataFrame({"y_pred": [1.0], "y_true": [1], "extra": "x"}))
+    write("logs/b.csv", "Label,Prediction\n1,TRUE\n")
+    write("logs/c.jsonl", '{"y_true": "1", "y_pred": 1}')
+    assert cells("logs") == {("1", "1"): 3}
+
+
+def test_the_faulty_one_of_many_small_files_is_named():
+    for number in range(12):
+        write(f"logs/{number}.parquet", pl.DataFrame({"y_true": [1], "y_pred": [1]}))
+    assert groups("logs/{run}.parquet") == [("model", str(number), 1) for number in range(12)]
+    write("logs/7.parquet", b"PAR1 cut off")
+    with refused("7.parquet cannot be read"):
+        be.evaluate("logs")
+
+
+def test_one_column_a_model():
+    log = {"label": [1, 0], "old_pred": [0, 0], "new_pred": [1, 0]}
+    table = be.evaluate(log, y_pred="*_pred").summary()
+    assert table.select("model", "accuracy").rows() == [("new_pred", 1), ("old_pred", 0.5)]
+
+
+@pytest.mark.parametrize("path", ["log.csv", "log.parquet", "log.jsonl"])
+def test_where_means_the_same_in_every_format(path):
+    log = random_log()
+    expected = cells(log.filter(pl.col("id") >= 20, pl.col("country") != "de", pl.col("p") < 0.9))
+    assert cells(write(path, log), where="id >= 20 AND country <> 'de' AND p < 0.9") == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("cuntry = 'de'", "Did you mean 'country'"),
+        ("id >", "Cannot evaluate"),
+        ("id + 1", "not true or false"),
+        ("id < 0", "no rows that meet"),
+        ("id IN (SELECT 1)", "each row by itself"),
+    ],
+)
+def test_a_mistaken_predicate_is_explained(where, message):
+    with refused(message):
+        be.evaluate(random_log(), where=where)
+
+
+def runs(times, **options):
+    log = {"at": times, "y_true": [1] * len(times), "y_pred": [1] * len(times)}
+    return be.evaluate(log, time="at", **options).summary()["run"].to_list()
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2027-01-14",
+        "2027-01-14 10:30",
+        "2027-01-14T23:59:59.999Z",
+        "2027-01-15T00:30:00+01:00",
+        "2027-01-13 22:00:00 -0500",
+        "2027-01-14 10:30:00 UTC",
+        "2027/01/14",
+        "14.01.2027",
+        "14/01/27 10:30",
+        "1/14/2027 10:30 PM",
+        "14 Jan 2027",
+        "January 14, 2027",
+        20270114,
+        1799922600,
+        1799922600_000,
+        "1799922600.5",
+        date(2027, 1, 14),
+        datetime(2027, 1, 14, 23, tzinfo=UTC),
+    ],
+)
+def test_usual_spellings_of_a_time(time):
+    assert runs([time]) == ["2027-01-14"]
+
+
+def test_runs_are_named_by_their_start_in_the_time_zone():
+    late = ["2027-01-31T23:30:00Z"]
+    assert runs(late, every="hour") == ["2027-01-31T23:00"]
+    assert runs(late, every="week") == ["2027-01-25"]
+    assert runs(late, every="month") == ["2027-01-01"]
+    assert runs(late, timezone="Europe/Paris") == ["2027-02-01"]
+
+
+def test_day_against_month_is_decided_by_all_the_dates_or_asked():
+    assert runs(["01/02/2027", "13/02/2027"]) == ["2027-02-01", "2027-02-13"]
+    with refused("'01/02/2027'", "`time_format=`"):
+        runs(["01/02/2027"])
+    assert runs(["01/02/2027"], time_format="%m/%d/%Y") == ["2027-01-02"]
+    with refused("'soon'", "not a time"):
+        runs(["2027-01-01", "soon"])
+
+
+def test_a_window_keeps_runs_by_date_or_age():
+    today = datetime.now(UTC).date()
+    days = [str(today - timedelta(days)) for days in (9, 5, 3, 0)]
+    assert runs(days, since="5d", until="3d") == days[1:3]
+    assert runs(days, since=days[2]) == days[2:]
+    with refused("No run lies in the window"):
+        runs(days, until="20d")

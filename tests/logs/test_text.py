@@ -1,0 +1,172 @@
+"""A file as people save it counts as the clean one does, or is refused by name and line."""
+
+import csv
+import gzip
+import io
+import json
+from collections import Counter
+
+import polars as pl
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+import batcheval as be
+from batcheval.logs import text
+from tests.support import cells, refused, write
+
+CLEAN = "id,y_true,y_pred\n1,café,café\n2,café,tea\n3,tea,tea\n4,tea,tea\n"
+EXPECTED = {("café", "café"): 1, ("café", "tea"): 1, ("tea", "tea"): 2}
+RECORDS = list(csv.DictReader(io.StringIO(CLEAN)))
+HEADER, *LINES = CLEAN.splitlines()
+
+
+def each_line(change):
+    return "".join(change(line) + "\n" for line in CLEAN.splitlines())
+
+
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " "),
+    "padded": CLEAN.replace(",", " , "),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "title": 'Model report, "final\n\n' + CLEAN,
+    "sep": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": CLEAN.replace("\n2", "\n\n,,\n2") + "\n \n",
+    "header case": CLEAN.replace(HEADER, "ID, Y True ,Y-Pred"),
+    "index": "," + HEADER + "\n" + "".join(f"0,{line}\n" for line in LINES),
+    "repeated column": each_line(lambda line: f"{line},{line.split(',')[1]}"),
+    "trailing separator": each_line(lambda line: line + ","),
+    "all quoted": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
+    "quoted line break": CLEAN.replace("\n2,", '\n"2\n""x"",y",'),
+    "stray quotes": HEADER + ",size\n" + "".join(f'{line},5" x\n' for line in LINES),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json lines, untidy": "\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)) + "\r\n",
+    "json array": json.dumps(RECORDS, indent=2),
+    "json with NaN": "\n".join(json.dumps(row | {"loss": float("nan")}) for row in RECORDS),
+}
+
+
+@pytest.mark.parametrize("block", [1 << 20, 16])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it(form, block, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block if form != "cr" else 1 << 20)
+    assert cells(write("log [1].txt", SAVED[form])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "5,tea", "line 6, has 2 fields where the header has 3, so the file seems cut off"),
+        (CLEAN + "5,tea,te", "line 6, ends the file in 'te'"),
+        (CLEAN.replace("2,café,", "2,"), "line 3, has 2 fields"),
+        (CLEAN.replace("2,", "2,x,"), "line 3, has 4 fields"),
+        (CLEAN + CLEAN, "line 6, repeats the header"),
+        (CLEAN.replace("2,", '"2,'), "line 3, opens a quote"),
+        (CLEAN.replace("2,", '"2,').replace("4,", '"4,'), "line 3, opens a quote"),
+        (CLEAN + "\0\0\0", "line 6, holds NUL"),
+        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (pa.compress(CLEAN.encode(), "zstd", asbytes=True)[:-4], "cannot be read"),
+        (SAVED["json lines"][:-5], "line 4, is not a whole JSON record"),
+        (SAVED["json array"][:-9], "is not valid JSON"),
+        (b"PAR1" + bytes(100), "cannot be read"),
+        ("", "is empty"),
+        (HEADER + "\n", "has no rows"),
+        ("id,gold_label,guess\n1,a,a\n", "no column of true labels (it has: id, gold_label, guess)"),
+        ("label,target,pred\na,a,a\n", "several columns that could be y_true (label, target)"),
+        ("y_true,y_pred,y_true\na,a,b\n", "two columns 'y_true' that differ"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
+)
+def test_a_damaged_file_is_refused_by_name_and_line(content, message):
+    with refused("day3.log", message):
+        be.evaluate(write("day3.log", content))
+
+
+def test_a_short_and_a_long_row_do_not_cancel_out():
+    header = "y_true,y_pred,a,b,c,d,e\n"
+    with refused("line 2"):
+        be.evaluate(write("log.csv", header + "x,x,1,2,3,4\nx,x,1,2,3,4,5,6\n"))
+
+
+VALUE = st.text('ab,"\n ;', max_size=4)
+
+
+@given(
+    st.lists(st.tuples(VALUE, st.sampled_from("ab"), st.sampled_from("ab"), VALUE), min_size=1),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.integers(8, 200),
+)
+def test_any_valid_csv_keeps_every_row_wherever_it_is_cut(rows, quoting, ending, block):
+    with open("log.csv", "w", newline="") as file:
+        writer = csv.writer(file, quoting=quoting, lineterminator=ending)
+        writer.writerows([("note", "y_true", "y_pred", "more"), *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK_BYTES", block)
+        assert cells("log.csv") == Counter(row[1:3] for row in rows)
+
+
+def test_codes_booleans_and_decimal_commas():
+    assert len(cells(write("a.csv", "y_true,y_pred\n007,007\n7,7\n"))) == 2
+    from_r = write("b.csv", '"y_true","y_pred"\n"1",TRUE,NA\n"2",FALSE,TRUE\n')
+    assert cells(from_r) == {("true", None): 1, ("false", "true"): 1}
+    german = write("c.csv", "y_true;p;w\n1,0;0,75;1,5\n0,0;0,25;2\n")
+    assert be.evaluate(german, y_score="p", weight="w").counts()["weight"].to_list() == [2, 1.5]
+
+
+def test_other_encodings_are_named():
+    write("log.csv", "y_true,y_pred\nкошка,собака\n".encode("cp1251"))
+    assert cells("log.csv", encoding="cp1251") == {("кошка", "собака"): 1}
+    with refused("line 2, is not utf-8", "`encoding=`"):
+        be.evaluate("log.csv", encoding="utf-8")
+
+
+def test_a_line_past_the_limit_is_refused():
+    with refused("line 6, is longer than 1,000 bytes", "`max_line_bytes=`"):
+        be.evaluate(write("log.csv", CLEAN + "x" * 9_000_000), max_line_bytes=1000)
+
+
+def test_json_fields_may_be_nested_absent_or_of_changing_type():
+    records = [{"y_true": 1, "output": {"label": "1"}}, {"output": {"label": 0.0}}, {"y_true": 0}]
+    log = write("log.jsonl", "\n".join(map(json.dumps, records)))
+    assert cells(log, y_pred="output.label") == {("1", "1"): 1, (None, "0"): 1, ("0", None): 1}
+
+
+def test_json_fields_that_appear_late_are_not_lost():
+    early = '{"y_pred": 1}\n' * 500
+    assert cells(write("a.jsonl", early + '{"y_pred": 1, "y_true": 1}'))["1", "1"] == 1
+    late_model = '{"y_pred": 1, "y_true": 1}\n' * 500 + '{"y_pred": 1, "y_true": 1, "model": "b"}'
+    with refused("field 'model'"):
+        be.evaluate(write("b.jsonl", late_model))
+    assert be.evaluate("b.jsonl", model="model").summary()["model"].to_list() == ["b", None]
+
+
+def test_arrow_files_and_streams():
+    log = pl.DataFrame(RECORDS)
+    log.write_ipc("file.arrow", compression="zstd")
+    log.write_ipc_stream("stream.arrows")
+    assert cells("file.arrow") == cells("stream.arrows") == EXPECTED
+
+
+def test_a_workbook_with_a_title_and_text_after_many_numbers():
+    with xlsxwriter.Workbook("log.xlsx") as book:
+        book.add_worksheet("notes").write(0, 0, "About")
+        sheet = book.add_worksheet("results")
+        rows = [["Report"], [], ["Label", "Prediction"], *[[1, 1]] * 1500, [], ["other", 1]]
+        for place, row in enumerate(rows):
+            sheet.write_row(place, 0, row)
+    assert cells("log.xlsx") == {("1", "1"): 1500, ("other", "1"): 1}
+    with refused("no sheet 'x'", "notes, results"):
+        be.evaluate("log.xlsx", sheet="x")
