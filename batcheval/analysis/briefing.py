@@ -12,7 +12,7 @@ from batcheval.analysis.baselines import dummies_for
 from batcheval.analysis.gates import Checked
 from batcheval.analysis.intervals import with_intervals
 from batcheval.analysis.overview import Overview, only_runs
-from batcheval.counting.counts import Counts, as_text
+from batcheval.counting.counts import Counts, as_text, merged
 from batcheval.counting.scores import Scored, Scores
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import confusion
@@ -20,7 +20,7 @@ from batcheval.metrics.statistics import Statistic, compared_names, for_classes,
 from batcheval.options import Options
 
 FOLLOWED_MODELS, DETAILED_MODELS, CURVED_CLASSES = 5, 3, 2
-_CURVE_POINTS = 120
+_CURVE_POINTS, _TREND_POINTS = 120, 60
 
 
 class Detail(NamedTuple):
@@ -82,13 +82,22 @@ class Briefing:
         statistics, level = for_summary(counts, compared_names(counts)), self.options.confidence
         return as_text(comparison.compare(counts, confusion(counts), names, statistics, level))
 
+    @property
+    def runs_a_point(self) -> int:
+        return -(-len(self.overview.runs) // _TREND_POINTS)
+
     @cached_property
     def trends(self) -> pl.DataFrame | None:
-        """The followed models' summary in each run."""
-        if len(self.overview.runs) < 2:
+        """The followed models' summary in each run. Many runs are pooled, under the last of each few."""
+        runs, step = self.overview.runs[::-1], self.runs_a_point
+        if len(runs) < 2:
             return None
         counts = self.overview.counts.filter(_is_among("model", self.followed))
-        return self._with_intervals(counts.pool(counts.slices), self.overview.statistics[:2], False)
+        counts = replace(counts, pairs=None).pool(counts.slices)
+        points = {run: runs[place - place % step] for place, run in enumerate(runs)}
+        run = pl.col("run").cast(pl.String).replace(points).cast(counts.cells.schema["run"])
+        counts = replace(counts, cells=merged(counts.cells.with_columns(run)))
+        return self._with_intervals(counts, self.overview.statistics[:2], False)
 
     def _with_intervals(
         self, counts: Counts, statistics: Sequence[Statistic], per_class: bool

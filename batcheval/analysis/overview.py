@@ -48,8 +48,9 @@ class Overview:
         """By one slice column, weakest first, and the metric that says so."""
         counts = _focused(self.counts, self.latest).by_slice(name)
         rows = as_text(tables.summary(confusion(counts), self.statistics))
-        # A slice with one true class has no MCC, so the first metric that every slice has decides.
-        telling = min(self.statistics, key=lambda item: rows[item.name].null_count())
+        # A slice with one true class has no MCC. Where that is common, accuracy decides.
+        is_patchy = rows[self.statistics[0].name].null_count() > rows.height / 5
+        telling = self.statistics[-1 if is_patchy else 0]
         descending = not telling.metric.higher_is_better
         rows = rows.sort(telling.name, descending=descending, nulls_last=True, maintain_order=True)
         return rows, telling

@@ -31,8 +31,9 @@ FolderTest = Callable[[int, str], bool]
 def _s3(settings: tuple[tuple[str, str], ...]) -> Any:
     from pyarrow import fs
 
-    fs.initialize_s3(fs.S3LogLevel.Off)
-    return fs.S3FileSystem(connect_timeout=10, request_timeout=60)
+    # PyArrow reads the other settings itself, but would send these requests to Amazon.
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return fs.S3FileSystem(endpoint_override=endpoint, connect_timeout=10, request_timeout=60)
 
 
 def s3() -> Any:

@@ -17,6 +17,7 @@ from batcheval.report.cells import number
 Charts = Iterator[tuple[str, Figure]]
 _VERDICTS = {"better": (COLOURS[0], "^"), "worse": (COLOURS[5], "v"), "unclear": (MUTED, "o")}
 _UNIT = (-0.02, 1.02)
+_LEAST_BIN = 10
 
 
 def charts(briefing: Briefing) -> dict[str, Figure]:
@@ -91,17 +92,17 @@ def _by_model(briefing: Briefing, rows: pl.DataFrame) -> Iterator[tuple[str, pl.
 def _trends(briefing: Briefing) -> Charts:
     if briefing.trends is None:
         return
-    runs = briefing.overview.runs
+    runs, step = briefing.overview.runs, briefing.runs_a_point
     places = pl.DataFrame({"run": runs}).with_row_index("place")
     rows = places.join(briefing.trends, on="run", nulls_equal=True, maintain_order="left")
     width = min(max(len(short(run)) for run in runs), 16)
     ticks = np.unique(np.linspace(0, len(runs) - 1, min(44 // (width + 2), 8)).round().astype(int))
     for name in (item.name for item in briefing.overview.statistics[:2] if rows[item.name].count()):
-        figure, axes = canvas(f"{name} by run")
+        figure, axes = canvas(f"{name} by run" + f", {step} pooled to a point" * (step > 1))
         entries = []
         for model, own, look in _by_model(briefing, rows):
-            x, is_long = own["place"].to_numpy(), len(runs) > 40
-            look |= {"linestyle": "-", "linewidth": 1} if is_long else {"marker": "o", "markersize": 3}
+            x = own["place"].to_numpy()
+            look |= {"marker": "o", "markersize": 3} if own.height < 20 else {"linewidth": 1.3}
             entries.append((axes.plot(x, own[name].to_numpy(), **look)[0], model))
             if f"{name}_low" in own.columns:
                 ends = (own[f"{name}_{end}"].to_numpy() for end in ("low", "high"))
@@ -117,7 +118,9 @@ def _heat_map(detail: Detail) -> Figure:
     is_small = len(predicted) <= 6
     title = "Rows, shaded by their share of the true class" if is_small else "Percent of the true class"
     figure, axes = canvas(title, min(1.5 + 0.45 * len(true), 4.9), "predicted", "true")
-    for y_true, y_pred, n, share in detail.cells.drop_nulls("share_of_class").rows():
+    cells = {(y_true, y_pred): (0, 0) for y_true in true for y_pred in predicted if is_small}
+    cells |= {row[:2]: row[2:] for row in detail.cells.drop_nulls("share_of_class").rows()}
+    for (y_true, y_pred), (n, share) in cells.items():
         x, y = predicted.index(y_pred), true.index(y_true)
         shade = 0.06 + 0.94 * share**0.75
         axes.add_artist(Rectangle((x - 0.48, y - 0.48), 0.96, 0.96, color=COLOURS[0], alpha=shade, lw=0))
@@ -137,16 +140,18 @@ def _heat_map(detail: Detail) -> Figure:
 def _curves(briefing: Briefing, curves: Curves) -> Charts:
     for name in curves.thresholds["class"].unique(maintain_order=True):
         areas, points, bins = (table.filter(pl.col("class") == name) for table in curves)
+        if bins.height:
+            bins = bins.filter(pl.col("n") >= _LEAST_BIN)
         prevalence = grids.in_board_order(areas, briefing.overview)["prevalence"][0]
         kinds = {
             "precision_recall": ("Precision and recall", points, "recall", "precision", [prevalence] * 2),
             "roc": ("ROC", points, "fpr", "recall", [0, 1]),
-            "calibration": ("Calibration", bins, "mean_score", "positive_rate", [0, 1]),
+            "calibration": (f"Calibration (bins of {_LEAST_BIN}+ rows)", bins, "mean_score", "positive_rate", [0, 1]),
         }
         for kind, (title, rows, x, y, reference) in kinds.items():
             if rows.is_empty():
                 continue
-            figure, axes = canvas(f"{title} for {short(name)}", x=x, y=y)
+            figure, axes = canvas(f"{title} for '{short(name, 16)}'", x=x, y=y)
             entries = []
             for model, own, look in _by_model(briefing, rows):
                 start = [0] * (kind == "roc")
@@ -161,7 +166,7 @@ def _curves(briefing: Briefing, curves: Curves) -> Charts:
             legend(figure, [*entries, (line[0], "perfect" if kind == "calibration" else "dummy")])
             yield f"{kind}/{name}", figure
         model, own, _ = next(_by_model(briefing, points))
-        figure, axes = canvas(f"Thresholds of {model} for {short(name, 14)}", x="threshold")
+        figure, axes = canvas(f"Thresholds of {model} for '{short(name, 12)}'", x="threshold")
         entries = []
         for metric, colour, dashes in zip(("precision", "recall", "f1"), COLOURS, DASHES, strict=False):
             values = (own[column].to_numpy() for column in ("threshold", metric))

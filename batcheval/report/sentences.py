@@ -61,11 +61,15 @@ def task(overview: Overview) -> str:
 
 
 def top_findings(overview: Overview, most: int) -> Iterator[tuple[str, str]]:
-    """The leader's worst finding first, then the worst of the rest; models that share one are joined."""
-    found = overview.findings.group_by("message", maintain_order=True).agg("model")
-    is_leaders = pl.col("model").list.contains(overview.board["model"][0], nulls_equal=True)
-    is_first = is_leaders & (is_leaders.cum_sum() == 1)
-    for message, models in found.sort(~is_first, maintain_order=True).head(most).rows():
+    """The leader's worst finding, then the worst of each kind. Models that share one are joined."""
+    ranks = overview.board.select("model").with_row_index("rank")
+    found = overview.findings.select("model", "kind", "message", seriousness=pl.col("kind").rle_id())
+    found = found.join(ranks, on="model", nulls_equal=True, maintain_order="left")
+    found = found.sort("seriousness", "rank", maintain_order=True)
+    found = found.group_by("message", maintain_order=True).agg("model", pl.first("kind", "rank"))
+    is_first = (pl.col("rank") == 0) & ((pl.col("rank") == 0).cum_sum() == 1)
+    found = found.sort(~is_first, pl.int_range(pl.len()).over("kind") // 2, maintain_order=True)
+    for message, models in found.select("message", "model").head(most).rows():
         yield listing(map(cell, models), 3), printable(message)
 
 

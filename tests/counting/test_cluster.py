@@ -1,0 +1,75 @@
+import os
+import signal
+import sys
+import threading
+import time
+
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+
+import batcheval as be
+from tests.support import assert_same, random_log, refused, write
+
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.xdist_group("cluster")]
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def logs():
+    log = random_log(runs=["r1", "r2", "r3"])
+    write("logs/a.csv", log[:300])
+    log[300:].write_parquet("logs/b.parquet", row_group_size=100)
+    write("truth.parquet", log.select("run", "id", "y_true").unique().sort("id")[30:])
+    return "logs"
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"by": "country", "baseline": "a"}, {"truth": "truth.parquet", "baseline": "a"}]
+)
+def test_a_cluster_counts_exactly_as_one_machine_does(client, logs, options):
+    there, here = be.evaluate(logs, cluster=client, **options), be.evaluate(logs, **options)
+    for table in ("counts", "summary", "compare"):
+        assert_same(getattr(there, table)(), getattr(here, table)(), check_exact=True)
+
+
+def test_commands_take_the_schedulers_address(client, logs, cli):
+    assert cli("ingest", logs, "--history", "h.duckdb", "--cluster", client.scheduler.address).status == 0
+    assert_same(be.evaluate("h.duckdb").counts(), be.evaluate(logs).counts())
+
+
+def test_a_bad_file_on_a_worker_is_the_same_error(client, logs):
+    write("logs/c.csv", "y_true,y_pred\na\n")
+    with refused("c.csv, line 2"):
+        be.evaluate(logs, cluster=client)
+
+
+def test_a_worker_killed_during_the_job_changes_nothing(client):
+    log = random_log(rows=100_000)
+    for number in range(24):
+        write(f"logs/{number}.csv", log.with_columns(run=pl.lit(number)))
+    address, process = client.run(os.getpid).popitem()
+
+    def kill():
+        while not client.processing()[address]:
+            time.sleep(0.001)
+        os.kill(process, signal.SIGKILL)
+
+    (killer := threading.Thread(target=kill, daemon=True)).start()
+    counts = be.evaluate("logs", cluster=client).counts()
+    killer.join(5)
+    assert process not in client.run(os.getpid).values()
+    assert_same(counts, be.evaluate("logs").counts())
+
+
+def test_without_dask_the_install_line_is_given(logs, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with refused("pip install '.[cluster]'"):
+        be.evaluate(logs, cluster="tcp://127.0.0.1:1")
