@@ -97,7 +97,7 @@ class Log:
             log = log.with_columns(**{f"x{i}": rng.integers(0, 9999, self.rows) for i in range(16)})
         if "lists" in self.extras:
             log = log.with_columns(
-                pl.concat_list(name, pl.col(name).shift(1, "class_0")).list.unique()
+                pl.concat_list(name, pl.col(name).shift(1, fill_value="class_0")).list.unique()
                 for name in ("y_true", "y_pred")
             )
         if "wide" in self.extras:

@@ -2,169 +2,145 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
+from batcheval.counting import repeats
 from batcheval.counting.job import Job
-from batcheval.counting.numbering import Numbering, Ranks, each, number, with_one_id_type
+from batcheval.counting.numbering import Numbering, number, with_one_id_type, with_rest
 from batcheval.counting.pairs import count_pairs
-from batcheval.counting.raw import RawCounts, add_up, check_limits, count_frame, take_spans
-from batcheval.counting.spill import BUCKETS, Spill, rebatched
+from batcheval.counting.raw import RawCounts, add_up, check_limits, count_kinds
+from batcheval.counting.spill import BUCKETS, Spill
 from batcheval.counting.truth import Truth
 from batcheval.errors import InputError, option, plural, printable, quote
-from batcheval.logs.log import ID, KEPT, Log
-from batcheval.logs.roles import Plan, Roles
-from batcheval.logs.scan import scan
+from batcheval.logs.factored import Factored
+from batcheval.logs.ids import id_columns
+from batcheval.logs.log import ID, ID_REST, KEPT, TIME, Log
+from batcheval.logs.roles import Plan
+from batcheval.logs.rows import Rows
+from batcheval.logs.scan import Opened, scan
 from batcheval.logs.tally import Array
+from batcheval.logs.threads import each
 from batcheval.options import DUMMIES
+
+# Rows read so far: of the truth as a whole under None, and of each log under its number.
+Lengths = Counter[int | None]
 
 
 class Part(NamedTuple):
     """All the rows of some examples, labelled and without the repeats that are to go."""
 
-    frames: list[pl.DataFrame]
+    pieces: list[Factored]
     examples: Numbering | None
 
 
 def count_examples(job: Job) -> RawCounts:
-    plan, notes = job.plan, RawCounts()
-    options = plan.options
+    plan, notes, options = job.plan, RawCounts(), job.plan.options
     truth = Truth(job.truth_plan, plan.per_log) if job.truth_plan else None
     baselines = [name for name in options.baseline if name not in DUMMIES]
 
     def count(part: Part) -> RawCounts:
         if baselines and part.examples:
-            return count_pairs(part.frames, part.examples, baselines, plan)
-        cells = each(
-            lambda rows: count_frame(rows.drop(ID), plan), part.frames, threads=options.cores
-        )
-        return RawCounts(cells)
+            return count_pairs(part.pieces, part.examples, baselines, plan)
+        return RawCounts(each(partial(count_kinds, plan=plan), part.pieces, threads=options.cores))
 
-    raw = add_up(map(count, parts(job, truth, notes)), options)
-    raw = add_up([raw, notes], options)
+    raw = add_up([add_up(map(count, parts(job, truth, notes)), options), notes], options)
     if truth:
         truth.add_unpredicted(raw)
+    if raw.clashes:
+        clashes = pl.concat(raw.clashes).unique(["first", "second"], keep="first", maintain_order=True)
+        raw.clashes = [_with_written_ids(clashes, job)]
     return raw
 
 
 def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
     """Rows are bucketed by id, so memory is bounded however large a run or the truth is."""
-    lengths: Counter[tuple[bool, int]] = Counter()
+    lengths: Lengths = Counter()
+    blanks = {}
     with Spill(_bucket) as spill:
-        blank_truth = pl.DataFrame()
-        if job.truth_plan:
-            for frame in _frames(job.truth, job.truth_plan, notes.truth_roles, lengths):
-                spill.add(frame, "truth")
-                blank_truth = frame.clear()
-        for frame in _frames(job.logs, job.plan, notes.roles, lengths):
-            spill.add(take_spans(frame, notes), "logs")
-            blank = frame.clear()
+        for side, logs, plan in (("truth", job.truth, job.truth_plan), ("logs", job.logs, job.plan)):
+            for piece in _pieces(logs, plan, notes, lengths) if plan else ():
+                spill.add(piece, side)
+                blanks[side] = blanks.get(side) or [piece.take(piece.kind[:0].copy())]
         if job.plan.options.align == "rows":
             _check_lengths(job, lengths)
         stride = BUCKETS if spill.on_disk else 1
-        for sides in spill:
-            frames = list(rebatched(sides.get("logs") or [take_spans(blank, RawCounts())]))
-            truths = sides.get("truth") or [blank_truth] if truth else []
-            both = with_one_id_type([*frames, *truths])
-            frames, truths = both[: len(frames)], both[len(frames) :]
-            if truth:
-                frames = truth.join(frames, truths, stride, notes)
-            if KEPT in frames[0].columns:
-                frames = [frame.filter(KEPT).drop(KEPT) for frame in frames]
-            yield _without_repeats(frames, stride, job.plan)
+        for found in spill:
+            sides = blanks | found
+            both, count = with_one_id_type(sides["logs"] + sides.get("truth", [])), len(sides["logs"])
+            pieces = truth.join(both[:count], both[count:], stride, notes) if truth else both
+            if KEPT in pieces[0].kinds.columns:
+                pieces = [piece.where(piece.kinds[KEPT]) for piece in pieces]
+                pieces = [replace(piece, kinds=piece.kinds.drop(KEPT)) for piece in pieces]
+            yield _without_repeats(pieces, stride, job)
 
 
-def _frames(
-    logs: Sequence[Log], plan: Plan, seen: set[Roles], lengths: Counter[tuple[bool, int]]
-) -> Iterator[pl.DataFrame]:
-    for rows in scan(logs, plan, lambda rows: rows):
-        seen.add(rows.roles)
-        owner = (plan.is_truth, 0 if plan.is_truth else rows.log.number)
+def _pieces(logs: Sequence[Log], plan: Plan, notes: RawCounts, lengths: Lengths) -> Iterator[Factored]:
+    def factored(rows: Rows) -> tuple[Rows, list[Factored]]:
+        pieces = [replace(piece, rows=piece.rows.drop(TIME, strict=False)) for piece in rows.factored()]
+        if not plan.is_truth:
+            check_limits(pieces[0].kinds.select(pl.col("^y_(true|pred)$")), plan.options)
+        return rows, pieces
+
+    for rows, pieces in scan(logs, plan, factored):
+        (notes.truth_roles if plan.is_truth else notes.roles).add(rows.roles)
+        owner = None if plan.is_truth else rows.log.number
         start = lengths[owner]
-        lengths[owner] += rows.frame.height
-        if plan.options.align == "rows":
-            rows.frame.insert_column(0, pl.int_range(start, lengths[owner], eager=True).alias(ID))
-        for frame in rows.by_model(plan.only):
-            if start == 0 and "y_pred" in frame.columns:
-                check_limits(frame.select(pl.col("^y_(true|pred)$")), plan.options)
-            yield frame
+        lengths[owner] += len(pieces[0])
+        for piece in pieces:
+            if plan.options.align == "rows":
+                places = pl.int_range(start, lengths[owner], eager=True).alias(ID)
+                piece = replace(piece, rows=pl.DataFrame([places, *piece.rows]))
+            yield piece.where(plan.keeps(piece.kinds))
 
 
-def _bucket(frame: pl.DataFrame) -> pl.Series:
-    """An id has one bucket, whether it comes as an integer or as text."""
-    ids = frame[ID]
-    buckets = ids.cast(pl.Int64, strict=False) % BUCKETS
-    return (
-        buckets.fill_null((ids.cast(pl.String).hash() % BUCKETS).cast(pl.Int64))
-        if buckets.has_nulls()
-        else buckets
-    )
+def _bucket(piece: Factored) -> Array:
+    return (piece.rows[ID].fill_null(0) % BUCKETS).to_numpy()
 
 
-def _check_lengths(job: Job, lengths: Counter[tuple[bool, int]]) -> None:
+def _check_lengths(job: Job, lengths: Lengths) -> None:
     first = job.truth[0] if job.truth else job.logs[0]
-    expected = lengths[True, 0] if job.truth else lengths[False, first.number]
+    expected = lengths[None if job.truth else first.number]
     for log in job.logs:
-        if (found := lengths[False, log.number]) != expected:
+        if (found := lengths[log.number]) != expected:
             raise log.error(
                 f"has {plural(found, 'row')} and {printable(first.name)} has {expected:,}, so they"
                 f" cannot be matched by position. Complete the shorter, or join on an {option('id')}."
             )
 
 
-def _without_repeats(frames: list[pl.DataFrame], stride: int, plan: Plan) -> Part:
-    options = plan.options
+def _without_repeats(pieces: list[Factored], stride: int, job: Job) -> Part:
+    options = job.plan.options
     wants_pairs = bool(set(options.baseline) - set(DUMMIES))
     if not wants_pairs and (options.duplicates == "keep" or options.align == "rows"):
-        return Part(frames, None)
-    examples = number(frames, True, stride, options.cores)
-    if not _has_repeats(frames, examples, options.cores):
-        return Part(frames, examples)
-    rows, same = pl.concat(frames), pl.struct("model", "run", ID)
+        return Part(pieces, None)
+    examples = number(pieces, True, stride, options.cores)
+    if not repeats.has_repeats(pieces, examples, options.cores):
+        return Part(pieces, examples)
     if options.duplicates is None:
-        repeat = rows.filter(same.is_duplicated() & pl.col(ID).is_not_null()).row(0, named=True)
+        repeat = _with_written_ids(repeats.first_repeat(pieces), job).row(0, named=True)
         raise InputError(
             f"The id {quote(repeat[ID])} occurs more than once for model {quote(repeat['model'])} in"
             f" run {quote(repeat['run'])}. Set {option('duplicates')} to first, last or keep."
         )
-    if options.duplicates == "keep":
-        # The second row of an id is paired with the baseline's second row of that id.
-        occurrence = pl.int_range(pl.len()).over(same)
-        rows = rows.with_columns(
-            pl.concat_str(
-                ID,
-                pl.when(occurrence > 0)
-                .then(pl.format(" (repeat {})", occurrence))
-                .otherwise(pl.lit("")),
-            )
-        )
-    else:
-        is_kept = (
-            same.is_first_distinct() if options.duplicates == "first" else same.is_last_distinct()
-        )
-        rows = rows.filter(is_kept | pl.col(ID).is_null())
-    return Part([rows], number([rows], True, stride, options.cores) if wants_pairs else None)
+    pieces = [repeats.settled(pieces, options.duplicates)]
+    return Part(pieces, number(pieces, True, stride, options.cores) if wants_pairs else None)
 
 
-def _has_repeats(frames: Sequence[pl.DataFrame], examples: Numbering, threads: int) -> bool:
-    models = Ranks([frame["model"] for frame in frames])
-    step = examples.size + 1
-    with_ids = sum(frame[ID].count() for frame in frames)
-
-    def places(frame: pl.DataFrame, numbers: Array) -> Array:
-        return numbers + models.of(frame["model"], step)
-
-    if models.size * step > 32 * with_ids:
-        keys = np.concatenate(each(places, frames, examples.numbers, threads=threads))
-        keys = np.sort(keys[keys % step < examples.size])
-        return bool((keys[1:] == keys[:-1]).any())
-    seen = np.zeros((models.size, step), bool)
-
-    def mark(frame: pl.DataFrame, numbers: Array) -> None:
-        seen.reshape(-1)[places(frame, numbers)] = True
-
-    each(mark, frames, examples.numbers, threads=threads)
-    seen[:, -1] = False
-    return int(np.count_nonzero(seen)) < with_ids
+def _with_written_ids(rows: pl.DataFrame, job: Job) -> pl.DataFrame:
+    """Text ids were kept only as hashes, so a message has to look for them in the logs again."""
+    keys = rows.select(ID, ID_REST).rows()
+    written = {key: str(key[0]) for key in keys if not key[1]}
+    sources = [(log, job.truth_plan) for log in job.truth] + [(log, job.plan) for log in job.logs]
+    for log, plan in sources:
+        if len(written) < len(set(keys)) and plan:
+            opened = Opened(log, plan)
+            for ids in opened.values(opened.roles.id or ""):
+                ids = ids.cast(pl.String).str.strip_chars() if opened.reader.typed_by_people else ids
+                found = with_rest(pl.DataFrame(id_columns(ids))).with_columns(text=ids.cast(pl.String))
+                found = found.filter(pl.col(ID).cast(pl.Int64).is_in([key[0] for key in keys]))
+                written |= {row[:2]: row[2] for row in found.rows() if row[:2] in keys}
+    return rows.with_columns(pl.Series(ID, [written.get(key, "?") for key in keys])).drop(ID_REST)

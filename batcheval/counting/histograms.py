@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from batcheval.counting.numbering import each
 from batcheval.counting.scores import Block
 from batcheval.logs.coded import sum_by
 from batcheval.logs.tally import Array, Codes, run_starts, tally
+from batcheval.logs.threads import each
 
 # Bins beside those from 0 up, for rows with no score and for scores that are no probability.
 UNSCORED, OUTSIDE = -1, -2

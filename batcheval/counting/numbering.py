@@ -1,147 +1,140 @@
 """Number the examples from 0, so that joining on an id becomes indexing an array."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from batcheval.logs.coded import distinct
-from batcheval.logs.log import ID
-from batcheval.logs.scan import in_order
-from batcheval.logs.tally import Array
+from batcheval.logs.factored import Factored
+from batcheval.logs.log import ID, ID_REST
+from batcheval.logs.tally import Array, look_up
+from batcheval.logs.threads import each
 
-T = TypeVar("T")
+_SAMPLED = 64
 
 
 class Numbering(NamedTuple):
-    """Each row's example, frame by frame. Rows with no id all get the last number, `size`."""
+    """Each row's example, piece by piece. Rows with no id all get the last number, `size`."""
 
     numbers: list[Array]
     size: int
 
 
-def each(function: Callable[..., T], *arguments: Iterable[object], threads: int) -> list[T]:
-    return list(
-        in_order((partial(function, *call) for call in zip(*arguments, strict=True)), threads)
-    )
+def with_one_id_type(pieces: Sequence[Factored]) -> list[Factored]:
+    """Where some ids are integers and none are words, 007 among the others is 7."""
+    texts = [piece.rows[ID_REST] for piece in pieces if ID_REST in piece.rows.columns]
+    if len(texts) in (0, len(pieces)):
+        return list(pieces)
+    has_integers = any(piece.rows[ID].count() for piece in pieces if ID_REST not in piece.rows.columns)
+    if has_integers and not any((rest & 1).any() for rest in texts):
+        return [replace(piece, rows=piece.rows.drop(ID_REST, strict=False)) for piece in pieces]
+    return [replace(piece, rows=with_rest(piece.rows)) for piece in pieces]
 
 
-def with_one_id_type(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
-    """Where some ids are integers, 007 among the others is 7; failing that, all are text."""
-    texts = [frame[ID] for frame in frames if frame[ID].dtype == pl.String and frame[ID].count()]
-    if len(texts) == len(frames) or (not texts and all(f[ID].dtype == pl.Int64 for f in frames)):
-        return list(frames)
-    has_integers = any(frame[ID].dtype == pl.Int64 and frame[ID].count() for frame in frames)
-    are_digits = all(ids.cast(pl.Int64, strict=False).count() == ids.count() for ids in texts)
-    dtype = pl.Int64 if has_integers and are_digits else pl.String
-    return [frame.with_columns(frame[ID].cast(dtype)) for frame in frames]
+def with_rest(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows if ID_REST in rows.columns else rows.with_columns(pl.lit(0, pl.Int64).alias(ID_REST))
 
 
 class Ranks:
-    """Numbers from 0 for the values of a coded column, null included."""
+    """Numbers from 0 for the values of a coded column. Null has the last."""
 
     def __init__(self, columns: Sequence[pl.Series]) -> None:
-        self.values = pl.concat([distinct(column) for column in columns]).unique()
-        codes = self.values.to_physical().to_numpy()
+        values = pl.concat([distinct(column) for column in columns]).unique()
+        codes = values.to_physical().to_numpy()
+        self.values = values.extend_constant(None, int(any(column.has_nulls() for column in columns)))
         self._null = int(codes.max(initial=0)) + 1
         self._ranks = np.full(self._null + 1, len(codes), np.intp)
         self._ranks[codes] = np.arange(len(codes))
-        self.size = len(codes) + any(column.has_nulls() for column in columns)
+        self.size = len(self.values)
 
-    def of(self, column: pl.Series, step: int = 1) -> Array | int:
-        codes = column.to_physical().fill_null(self._null)
-        if (first := codes.min()) == codes.max():
-            return int(self._ranks[first or 0]) * step  # type: ignore[index]
-        return (self._ranks * step).take(codes.to_numpy())
+    def of(self, column: pl.Series) -> Array:
+        return look_up(self._ranks, column.to_physical().fill_null(self._null).to_numpy())
 
 
-def number(frames: Sequence[pl.DataFrame], by_run: bool, stride: int, threads: int) -> Numbering:
+def number(pieces: Sequence[Factored], by_run: bool, stride: int, threads: int) -> Numbering:
     """`stride` divides the difference of any two integer ids here."""
-    runs = Ranks([frame["run"] for frame in frames]) if by_run else None
-    ids = [frame[ID] for frame in frames]
-    rows = sum(map(len, ids))
-    if ids[0].dtype == pl.Int64:
-        bounds = [
-            bound for column in ids for bound in (column.min(), column.max()) if bound is not None
-        ]
-        low, high = int(min(bounds, default=0)), int(max(bounds, default=0))  # type: ignore[arg-type,type-var]
-        span = (high - low) // stride + 1
-        if (size := span * (runs.size if runs else 1)) <= max(2 * rows, 1 << 16):
+    runs = Ranks([piece.kinds["run"] for piece in pieces])
+    ids, rows = [piece.rows[ID] for piece in pieces], sum(map(len, pieces))
+    dtype = np.int32 if rows < 1 << 29 else np.int64
 
-            def place(frame: pl.DataFrame) -> Array:
-                numbers = frame[ID].fill_null(low).to_numpy()
-                numbers = (numbers - low) // stride if stride > 1 else numbers - low
-                if runs:
-                    numbers += runs.of(frame["run"], span)
-                return _without_ids_last(numbers, frame[ID], size)
+    def of_run(piece: Factored, step: Any) -> Any:
+        return piece.spread(runs.of(piece.kinds["run"]).astype(step.dtype) * step) if by_run else 0
 
-            return Numbering(each(place, frames, threads=threads), size)
-    keys = [
-        frame.select(
-            ID, *([pl.col("run").to_physical().cast(pl.Int64).fill_null(-1)] if by_run else [])
-        )
-        for frame in frames
-    ]
-    return _by_hashing(keys, threads)
+    found = None
+    if ID_REST not in pieces[0].rows.columns:
+        ends: list[Any] = [end for own in ids for end in (own.min(), own.max()) if end is not None]
+        low = min(ends, default=0)
+        span = (max(ends, default=0) - low) // stride + 1
+        if (size := span * (runs.size if by_run else 1)) <= max(2 * rows, 1 << 16):
 
+            def place(piece: Factored, own: pl.Series) -> Array:
+                own = own if abs(low) + span * stride < 1 << 30 else own.cast(pl.Int64)
+                numbers = own.fill_null(low).to_numpy() - low
+                numbers = (numbers // stride if stride > 1 else numbers).astype(dtype, copy=False)
+                numbers += of_run(piece, dtype(span))
+                return numbers
 
-def _without_ids_last(numbers: Array, ids: pl.Series, size: int) -> Array:
-    if ids.has_nulls():
-        numbers[ids.is_null().to_numpy()] = size
-    return numbers
+            found = Numbering(each(place, pieces, ids, threads=threads), size)
+    if found is None:
 
+        def key(piece: Factored) -> tuple[Array, Array]:
+            first, rest = (with_rest(piece.rows)[name].cast(pl.Int64).fill_null(0).to_numpy() for name in (ID, ID_REST))
+            return first, rest + of_run(piece, np.int64(1 << 48)) if by_run else rest
 
-def _by_hashing(keys: list[pl.DataFrame], threads: int) -> Numbering:
-    """Each slot of a table goes to one key that hashes to it; the others try again."""
-    numbers: list[Array] = []
-    left: list[Array] = []
-    size, pending = 0, keys
-    for seed in range(1 << 30):
-        found, count = _claim_slots(pending, seed, threads)
-        if not seed:
-            numbers = [number for number, _ in found]
-            left = [losers for _, losers in found]
-        else:
-            for index, (number, losers) in enumerate(found):
-                numbers[index][left[index]] = number + size
-                left[index] = left[index][losers]
-        size += count
-        if not any(map(len, left)):
-            break
-        pending = [frame[rows] for frame, rows in zip(keys, left, strict=True)]
-    ids = (frame[ID] for frame in keys)
-    return Numbering(
-        [_without_ids_last(*pair, size) for pair in zip(numbers, ids, strict=True)], size
-    )
+        found = _by_hashing(pieces, key, dtype, threads)
+    for numbers, own in zip(found.numbers, ids, strict=True):
+        if own.has_nulls():
+            numbers[own.is_null().to_numpy()] = found.size
+    return found
 
 
-def _claim_slots(
-    keys: list[pl.DataFrame], seed: int, threads: int
-) -> tuple[list[tuple[Array, Array]], int]:
-    starts = np.cumsum([0, *(frame.height for frame in keys)])
-    bits = int(starts[-1] // 2 + 64).bit_length()
-    table = np.full(1 << bits, -1, np.int32 if starts[-1] < 1 << 31 else np.int64)
+def _by_hashing(pieces: Sequence[Any], key: Any, dtype: Any, threads: int, seed: int = 0) -> Numbering:
+    """Each slot of a table goes to one key that hashes to it. The other keys try a new table."""
+    factors = np.random.default_rng(seed).integers(1 << 62, size=2) * 2 + 1
 
-    def claim(frame: pl.DataFrame, start: int) -> Array:
-        slots = (frame.hash_rows(seed).to_numpy() >> (64 - bits)).view(np.int64)
-        table[slots] = np.arange(start, start + frame.height, dtype=table.dtype)
-        return slots
+    def hashed(first: Array, rest: Array) -> Array:
+        hashes = first * factors[0]
+        hashes += rest
+        hashes ^= hashes >> 32
+        hashes *= factors[1]
+        return hashes.view(np.uint64)
 
-    slots = each(claim, keys, starts[:-1], threads=threads)
-    taken = np.flatnonzero(table >= 0)
-    # Numbered in the order of the rows, so that logs in one order are read in that order.
-    taken = taken[np.argsort(table[taken])]
-    owners = pl.concat(keys)[table[taken]].rechunk()
-    table[taken] = np.arange(len(taken))
+    # A part of the range of hashes holds that part of the distinct keys.
+    def sample(piece: Any) -> Array:
+        hashes = hashed(*key(piece))
+        return hashes[hashes < (1 << 64) // _SAMPLED]
 
-    def check(frame: pl.DataFrame, slot: Array) -> tuple[Array, Array]:
-        number = table.take(slot)
-        differs = (
-            mine.ne_missing(theirs) for mine, theirs in zip(frame, owners[number], strict=True)
-        )
-        lost = pl.select(pl.any_horizontal(differs)).to_series().arg_true()
-        return number.astype(np.intp), lost.to_numpy()
+    expected = _SAMPLED * pl.Series(np.concatenate(each(sample, pieces, threads=threads))).n_unique()
+    bits = (3 * expected + 1024).bit_length()
+    owners = np.zeros(1 << bits, np.complex128)
 
-    return each(check, keys, slots, threads=threads), len(taken)
+    def slots(keys: tuple[Array, Array]) -> Array:
+        return (hashed(*keys) >> (64 - bits)).view(np.int64)
+
+    def claim(piece: Any) -> Array:
+        # Both halves as one value. Should two threads mix theirs, the slot is nobody's.
+        own = slots(keys := key(piece))
+        owners[own] = np.stack(keys, axis=1).view(np.complex128).ravel()
+        return own.astype(dtype)
+
+    def check(piece: Any, own: Array) -> tuple[Array, tuple[Array, Array]]:
+        first, rest = key(piece)
+        theirs = look_up(owners, own).view(np.int64)
+        lost = np.flatnonzero((theirs[::2] != first) | (theirs[1::2] != rest))
+        own[:] = look_up(ranks, own)
+        return lost, (first[lost], rest[lost])
+
+    numbers = each(claim, pieces, threads=threads)
+    is_taken = np.logical_or(*owners.view(np.int64).reshape(-1, 2).T)
+    is_taken[0] = True  # The key of two zeros hashes to it.
+    ranks = np.cumsum(is_taken, dtype=dtype) - 1
+    lost, losers = zip(*each(check, pieces, numbers, threads=threads), strict=True)
+    if not any(map(len, lost)):
+        return Numbering(numbers, int(ranks[-1]) + 1)
+    later = _by_hashing(losers, lambda keys: keys, dtype, threads, seed + 1)
+    for own, rows, theirs in zip(numbers, lost, later.numbers, strict=True):
+        own[rows] = theirs + ranks[-1] + 1
+    return Numbering(numbers, int(ranks[-1]) + 1 + later.size)

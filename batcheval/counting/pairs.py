@@ -6,84 +6,68 @@ import numpy as np
 import polars as pl
 
 from batcheval.counting.counts import LISTED, merged
-from batcheval.counting.numbering import Numbering, each
-from batcheval.counting.raw import RawCounts, count_frame
+from batcheval.counting.numbering import Numbering, Ranks
+from batcheval.counting.raw import RawCounts, count_kinds
 from batcheval.counting.truth import note_clashes
-from batcheval.logs.log import ID
+from batcheval.logs.factored import Factored
 from batcheval.logs.roles import Plan
-from batcheval.logs.tally import Array
+from batcheval.logs.tally import Array, look_up
+from batcheval.logs.threads import each
 
-# A label travels as its code plus 2, which leaves room for these.
-_UNSHARED, _NULL = 0, 1
+_SHARED = "\x01shared"
+
+
+class _ByExample:
+    """One label for each example: its place in `table`, whose first row stands for none."""
+
+    def __init__(self, pieces: Sequence[Factored], column: str, examples: Numbering) -> None:
+        self._column, self._ranks = column, Ranks([piece.kinds[column] for piece in pieces])
+        values = self._ranks.values
+        self.table = pl.concat([values.clear(1), values])
+        self.codes = np.zeros(examples.size + 1, np.min_scalar_type(len(self.table)))
+
+    def of(self, piece: Factored) -> Array:
+        return (self._ranks.of(piece.kinds[self._column]) + 1).astype(self.codes.dtype)
+
+    def learn(self, piece: Factored, numbers: Array, is_told: pl.Series) -> None:
+        if is_told.any():
+            rows = np.flatnonzero(look_up(is_told.fill_null(False).to_numpy(), piece.kind))
+            self.codes[numbers[rows]] = look_up(self.of(piece), piece.kind[rows])
+            self.codes[-1] = 0
 
 
 def count_pairs(
-    frames: Sequence[pl.DataFrame], examples: Numbering, baselines: Sequence[str], plan: Plan
+    pieces: Sequence[Factored], examples: Numbering, baselines: Sequence[str], plan: Plan
 ) -> RawCounts:
     """Scatters each baseline's labels by example, then gathers them for every row."""
     raw, threads = RawCounts(), plan.options.cores
-    truths = np.zeros(examples.size + 1, np.uint32)
-    answers = {name: np.zeros(examples.size + 1, np.uint32) for name in baselines}
+    truths = _ByExample(pieces, "y_true", examples)
+    answers = {name: _ByExample(pieces, "y_pred", examples) for name in baselines}
 
-    def scatter(frame: pl.DataFrame, numbers: Array) -> None:
+    def scatter(piece: Factored, numbers: Array) -> None:
         for name, answer in answers.items():
-            rows = (frame["model"] == name).arg_true()
-            own = numbers.take(rows.to_numpy())
-            answer[own] = _travelling(frame["y_pred"].gather(rows))
-            _scatter_truth(truths, own, frame["y_true"].gather(rows))
+            answer.learn(piece, numbers, is_baseline := piece.kinds["model"] == name)
+            truths.learn(piece, numbers, is_baseline & piece.kinds["y_true"].is_not_null())
 
-    each(scatter, frames, examples.numbers, threads=threads)
-    for array in (truths, *answers.values()):
-        array[-1] = _UNSHARED
+    def count(piece: Factored, numbers: Array) -> tuple[list[pl.DataFrame], bool]:
+        numbers, joints = numbers.astype(np.intp), []
+        for answer in answers.values():
+            table = answer.table.to_frame("y_baseline").with_columns((pl.int_range(pl.len()) > 0).alias(_SHARED))
+            joints.append(count_kinds(piece, plan, table, look_up(answer.codes, numbers)))
+        # All models must agree on an example's truth. Usually the baseline has told it already.
+        agrees = plan.options.truth is not None or (look_up(truths.codes, numbers) == piece.spread(truths.of(piece))).all()
+        return joints, bool(agrees)
 
-    def count(frame: pl.DataFrame, numbers: Array) -> list[pl.DataFrame]:
-        rows = frame.drop(ID)
-        return [
-            count_frame(rows.with_columns(y_baseline=pl.Series(answer.take(numbers))), plan)
-            for answer in answers.values()
-        ]
-
-    for joint in each(count, frames, examples.numbers, threads=threads):
-        raw.cells.append(merged(joint[0].drop("y_baseline")))
-        raw.pairs += map(_shared, joint, baselines)
-    if plan.options.truth is None:
-        _compare_truths(frames, examples, truths, raw, threads)
+    each(scatter, pieces, examples.numbers, threads=threads)
+    counted, agreements = zip(*each(count, pieces, examples.numbers, threads=threads), strict=True)
+    for name, parts in zip(baselines, zip(*counted, strict=True), strict=True):
+        joint = merged(pl.concat(parts))
+        raw.cells = raw.cells or [merged(joint.drop("y_baseline", _SHARED))]
+        joint = joint.filter(_SHARED, pl.col("model").ne_missing(name)).drop(_SHARED, LISTED, strict=False)
+        raw.pairs.append(joint.with_columns(baseline=pl.lit(name, pl.Categorical)))
+    doubtful = [item for item in zip(pieces, examples.numbers, agreements, strict=True) if not item[2]]
+    for piece, numbers, _ in doubtful:
+        is_new = look_up(truths.codes, numbers) == 0
+        truths.learn(piece, np.where(is_new, numbers, examples.size), piece.kinds["y_true"].is_not_null())
+        note_clashes(piece, truths.table, look_up(truths.codes, numbers), raw)
     return raw
-
-
-def _travelling(labels: pl.Series) -> Array:
-    return (labels.to_physical() + 2).fill_null(_NULL).to_numpy()
-
-
-def _arrived(codes: pl.Series) -> pl.Series:
-    return (codes.set(codes < 2, None) - 2).cat.to(pl.Categorical)
-
-
-def _scatter_truth(truths: Array, numbers: Array, labels: pl.Series) -> None:
-    codes = _travelling(labels)
-    known = codes > _NULL if labels.has_nulls() else slice(None)
-    truths[numbers[known]] = codes[known]
-
-
-def _shared(joint: pl.DataFrame, baseline: str) -> pl.DataFrame:
-    joint = joint.filter(pl.col("y_baseline") != _UNSHARED, pl.col("model").ne_missing(baseline))
-    return joint.drop(LISTED, strict=False).with_columns(
-        y_baseline=_arrived(joint["y_baseline"]), baseline=pl.lit(baseline, pl.Categorical)
-    )
-
-
-def _compare_truths(
-    frames: Sequence[pl.DataFrame], examples: Numbering, truths: Array, raw: RawCounts, threads: int
-) -> None:
-    """All models must agree on an example's truth. Usually the baseline has told it already."""
-
-    def agrees(frame: pl.DataFrame, numbers: Array) -> bool:
-        return np.array_equal(truths.take(numbers), _travelling(frame["y_true"]))
-
-    if all(each(agrees, frames, examples.numbers, threads=threads)):
-        return
-    for frame, numbers in zip(frames, examples.numbers, strict=True):
-        _scatter_truth(truths, numbers, frame["y_true"])
-    truths[-1] = _UNSHARED
-    for frame, numbers in zip(frames, examples.numbers, strict=True):
-        note_clashes(frame, _arrived(pl.Series(truths.take(numbers))), raw)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from batcheval.counting.numbering import each
 from batcheval.counting.scores import Block
 from batcheval.logs.tally import Array, run_starts
+from batcheval.logs.threads import each
 
 _MAGNITUDE = np.uint64((1 << 63) - 1)
 

@@ -2,20 +2,25 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from batcheval.counting import labels as label_rules
-from batcheval.counting.counts import LABELS, MEASURES, Counts, merged
+from batcheval.counting.counts import LABELS, LISTED, MEASURES, Counts, merged
 from batcheval.counting.labels import Labels
 from batcheval.counting.order import in_natural_order
 from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs.coded import distinct
 from batcheval.logs.label_sets import SCORED, SET, without_affixes
-from batcheval.logs.log import LOG, TIME, named
+from batcheval.logs.log import ID, LOG, TIME, named
 from batcheval.logs.roles import Plan, Roles
-from batcheval.logs.rows import BASELINE, Rows
+from batcheval.logs.rows import AMOUNTS, BASELINE, Rows
 from batcheval.options import Options
+
+if TYPE_CHECKING:
+    from batcheval.logs.factored import Factored
+    from batcheval.logs.tally import Array
 
 _MERGE_FROM = 1 << 23
 
@@ -71,22 +76,33 @@ def count_rows(rows: Rows, plan: Plan) -> RawCounts:
     """One piece, counted. Models that are columns are paired row by row."""
     raw = RawCounts(roles={rows.roles})
     baselines = [name for name in plan.options.baseline if name in rows.predictions]
-    for frame in rows.by_model(plan.only, beside=baselines):
+    for frame in rows.by_model(baselines) if rows.apart is None else ():
         beside = [frame.drop_in_place(BASELINE + name) for name in baselines]
         frame = take_spans(frame, raw)
-        raw.cells.append(frame if rows.collapsed else count_frame(frame, plan))
+        raw.cells.append(frame if rows.collapsed else _count_frame(frame, plan))
         for name, y_baseline in zip(baselines, beside, strict=True):
             if frame.height and frame["model"][0] != name:
-                both = frame.with_columns(
-                    baseline=pl.lit(name, pl.Categorical), y_baseline=y_baseline
-                )
-                raw.pairs.append(count_frame(both, plan))
+                both = frame.with_columns(baseline=pl.lit(name, pl.Categorical), y_baseline=y_baseline)
+                raw.pairs.append(_count_frame(both, plan))
+    if rows.apart is not None:
+        raw.cells.append(count_kinds(rows.apart, plan))
+    if plan.only is not None:
+        raw.cells, raw.pairs = ([item.filter(plan.keeps(item)) for item in found] for found in (raw.cells, raw.pairs))
     check_limits(raw.cells[-1], plan.options)
     return raw
 
 
-def count_frame(frame: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+def _count_frame(frame: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     cells = merged(frame)
+    return cells.filter(pl.col("n") > 0) if plan.options.count else cells
+
+
+def count_kinds(
+    piece: "Factored", plan: Plan, table: pl.DataFrame | None = None, places: "Array | None" = None
+) -> pl.DataFrame:
+    cells = piece.summed([name for name in AMOUNTS if name in piece.rows.columns], table, places)
+    if LISTED in cells.columns:
+        cells = cells.with_columns(pl.col(LISTED) * pl.col("n"))
     return cells.filter(pl.col("n") > 0) if plan.options.count else cells
 
 
@@ -215,7 +231,7 @@ def check_clashes(raw: RawCounts, labels: Labels) -> None:
         for example in clash.filter(first != second).head(1).iter_rows(named=True):
             one, other = (quote(example[side].removeprefix(SET)) for side in ("first", "second"))
             raise InputError(
-                f"The id {quote(example['id'])} has two true labels in run {quote(example['run'])}:"
+                f"The id {quote(example[ID])} has two true labels in run {quote(example['run'])}:"
                 f" {one} and {other}. Correct one, or name another {option('id')}."
             )
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,18 +12,21 @@ import polars as pl
 from batcheval.counting import examples
 from batcheval.counting.counts import Counts, merged, pooled
 from batcheval.counting.job import Job
+from batcheval.counting.labels import Labels
 from batcheval.counting.raw import RawCounts
-from batcheval.counting.spill import BUCKETS, Spill, rebatched
+from batcheval.counting.spill import BUCKETS, Spill
 from batcheval.counting.truth import Truth
 from batcheval.errors import InputError
 from batcheval.logs import storage
-from batcheval.logs.coded import factorize
+from batcheval.logs.factored import Factored
 from batcheval.logs.formats import format_of
-from batcheval.logs.log import SCORE, Log, named
+from batcheval.logs.log import ID, ID_REST, LOG, SCORE, TIME, Log, named
+from batcheval.logs.rows import AMOUNTS, Rows
 from batcheval.logs.scan import scan
-from batcheval.logs.tally import Array
+from batcheval.logs.tally import Array, look_up
+from batcheval.logs.threads import each
 
-_STRATUM, _FACTOR = "\x01stratum", "\x01factor"
+_GROUP, _FACTOR = "\x01group", "\x01factor"
 _BLOCK_ROWS = 1 << 18
 _CHANGED = "The logs have changed since they were counted. Evaluate them again."
 
@@ -83,86 +88,48 @@ class LogScores:
         )
 
     def parts(self, groups: pl.DataFrame) -> Iterator[Scored]:
-        labels, first = self.counts.labels, _strata(self.counts)
-        numbered = groups.with_row_index(_STRATUM)
-        found = self.strata.join(
-            numbered, on=groups.columns, how="left", nulls_equal=True, maintain_order="left"
-        )
-        group, factor = found[_STRATUM], self.strata[_FACTOR].to_numpy()
         if any(map(_is_rewritten, [*self.job.logs, *self.job.truth])):
             raise InputError(_CHANGED)
-        rows = 0
-        with Spill(lambda frame: group.gather(frame[_STRATUM]) % BUCKETS) as spill:
-            for frame in self._frames(first.drop("n").with_row_index(_STRATUM)):
-                rows += int(frame["n"].sum()) if "n" in frame.columns else frame.height
-                if group.has_nulls():
-                    frame = frame.filter(group.is_not_null().gather(frame[_STRATUM]))
-                spill.add(frame)
-            if rows != first["n"].sum():
-                raise InputError(_CHANGED)
+        labels, first = self.counts.labels, _strata(self.counts)
+        found = self.strata.join(
+            groups.with_row_index(_GROUP), on=groups.columns, how="left", nulls_equal=True, maintain_order="left"
+        )
+        strata = first.drop("n").hstack([found[_GROUP], found[_FACTOR]])
+        threads = self.job.plan.options.cores
+        with Spill(lambda piece: look_up((piece.kinds[_GROUP] % BUCKETS).to_numpy(), piece.kind)) as spill:
+            for piece in self._pieces(strata):
+                spill.add(piece)
             for sides in spill:
-                frames = [
-                    part
-                    for frame in rebatched(sides[""])
-                    for part in frame.iter_slices(_BLOCK_ROWS)
-                ]
                 for column, name in labels.scored.items():
-                    is_positive = labels.contain(first["y_true"], name).to_numpy()
-                    by_stratum = (
-                        group.fill_null(0).to_numpy(),
-                        is_positive,
-                        None if (factor == 1).all() else factor,
-                    )
-                    yield Scored(
-                        name, [_block(frame, SCORE + column, *by_stratum) for frame in frames]
-                    )
+                    blocks = partial(_blocks, column=SCORE + column, name=name, labels=labels)
+                    yield Scored(name, [block for own in each(blocks, sides.get("", []), threads=threads) for block in own])
 
-    def _frames(self, strata: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def _pieces(self, strata: pl.DataFrame) -> Iterator[Factored]:
         job = self.job.with_plan(scores=True, options=replace(self.job.plan.options, baseline=()))
-        if not job.plan.ids:
-            for frames in scan(
-                job.logs,
-                job.plan,
-                lambda rows: [
-                    self._placed(frame, strata) for frame in rows.by_model(job.plan.only)
-                ],
-            ):
-                yield from frames
-            return
-        truth = Truth(job.truth_plan, False) if job.truth_plan else None
-        for part in examples.parts(job, truth, RawCounts()):
-            yield from (self._placed(frame, strata) for frame in part.frames)
 
-    def _placed(self, frame: pl.DataFrame, strata: pl.DataFrame) -> pl.DataFrame:
-        """Scores and amounts by stratum, without the rows that were not scored."""
-        keys = self.counts.keys
-        kinds, places = factorize(frame.select(named(*keys, "y_true")))
-        settled = [
-            kinds[key].cast(pl.String).cast(strata.schema[key], strict=False)
-            if kinds[key].dtype == pl.Categorical
-            else kinds[key]
-            for key in keys
-        ]
+        def placed(rows: Rows) -> list[Factored]:
+            return [self._placed(piece.where(job.plan.keeps(piece.kinds)), strata) for piece in rows.factored()]
+
+        if job.plan.ids:
+            truth = Truth(job.truth_plan, False) if job.truth_plan else None
+            for part in examples.parts(job, truth, RawCounts()):
+                yield from (self._placed(piece, strata) for piece in part.pieces)
+        else:
+            yield from chain.from_iterable(scan(job.logs, job.plan, placed))
+
+    def _placed(self, piece: Factored, strata: pl.DataFrame) -> Factored:
+        """Kinds by group and true label, without the rows that were not scored or are not wanted."""
+        keys, kinds = self.counts.keys, piece.kinds
+        raw = [*(kinds[key] for key in keys), *self.counts.labels.apply([kinds["y_true"]])]
+        settled = pl.DataFrame(
+            column if column.name == LOG else column.cast(pl.String).cast(strata.schema[column.name], strict=False)
+            for column in raw
+        )
+        found = settled.join(strata, on=named(*settled.columns), how="left", nulls_equal=True, maintain_order="left")
         # A run outside `since` and `until` is unknown here, and must not pass for a missing one.
-        is_known = pl.select(
-            pl.all_horizontal(new.is_null() == kinds[new.name].is_null() for new in settled)
-        ).to_series()
-        y_true = (
-            self.counts.labels.apply([kinds["y_true"]])[0]
-            .cast(pl.String)
-            .cast(strata.schema["y_true"], strict=False)
-        )
-        found = pl.DataFrame([*settled, y_true]).join(
-            strata, on=named(*keys, "y_true"), how="left", nulls_equal=True, maintain_order="left"
-        )
-        stratum = found[_STRATUM].set(~is_known, None).gather(places)
-        kept = [
-            name
-            for name in frame.columns
-            if name.startswith(SCORE) or name in ("n", "weight", "weight_squared")
-        ]
-        frame = frame.select(named(*kept), stratum)
-        return frame.drop_nulls(_STRATUM) if stratum.has_nulls() else frame
+        is_kept = found[_GROUP].is_not_null() & (settled["run"].is_null() == kinds["run"].is_null())
+        rows = piece.rows.drop(ID, ID_REST, TIME, strict=False)
+        return Factored(found.select(_GROUP, "y_true", _FACTOR), piece.kind, rows).where(is_kept)
 
 
 def _is_rewritten(log: Log) -> bool:
@@ -178,17 +145,18 @@ def _strata(counts: Counts) -> pl.DataFrame:
     return merged(counts.cells.drop_nulls("y_true").select(named(*counts.keys, "y_true", "n")))
 
 
-def _block(
-    frame: pl.DataFrame, column: str, group: Array, is_positive: Array, factor: Array | None
-) -> Block:
-    stratum = frame[_STRATUM].to_numpy().astype(np.intp)
-    n, weight, square = (
-        frame[name].to_numpy() if name in frame.columns else None
-        for name in ("n", "weight", "weight_squared")
-    )
-    if weight is None and n is not None:
-        weight = square = n.astype(float)
-    if factor is not None:
-        weight = factor.take(stratum) * (1 if weight is None else weight)
-    score = frame[column].to_numpy() if column in frame.columns else np.full(frame.height, np.nan)
-    return Block(group.take(stratum), is_positive.take(stratum), score, n, weight, square)
+def _blocks(piece: Factored, column: str, name: str, labels: Labels) -> list[Block]:
+    group, factor = (piece.kinds[key].to_numpy() for key in (_GROUP, _FACTOR))
+    group = group.astype(np.min_scalar_type(group.max(initial=0)))
+    is_positive = labels.contain(piece.kinds["y_true"], name).to_numpy()
+    blocks, start = [], 0
+    for rows in piece.rows.iter_slices(_BLOCK_ROWS):
+        kind, start = piece.kind[start : start + rows.height].astype(np.intp), start + rows.height
+        n, weight, square = (rows[key].to_numpy() if key in rows.columns else None for key in AMOUNTS)
+        if weight is None and n is not None:
+            weight = square = n.astype(float)
+        if (factor != 1).any():
+            weight = look_up(factor, kind) * (1 if weight is None else weight)
+        score = rows[column].to_numpy() if column in rows.columns else np.full(rows.height, np.nan)
+        blocks.append(Block(look_up(group, kind), look_up(is_positive, kind), score, n, weight, square))
+    return blocks

@@ -2,22 +2,28 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-MEMORY_BYTES = 3 << 28
-# A prime, so that ids in steps of 2 or 10 spread evenly.
-BUCKETS = 127
+from batcheval.logs.factored import Factored
+from batcheval.logs.tally import Array, look_up
 
-Sides = dict[str, list[pl.DataFrame]]
+MEMORY_BYTES = 1 << 29
+# A prime, so that ids in steps of 2 or 10 spread evenly.
+BUCKETS = 61
+_KIND = "\x01kind"
+_BATCH_ROWS = 1 << 19
+
+Sides = dict[str, list[Factored]]
 
 
 class Spill:
     """Gives the rows back in parts, in their order. Rows of one bucket are in one part."""
 
-    def __init__(self, bucket: Callable[[pl.DataFrame], pl.Series]) -> None:
+    def __init__(self, bucket: Callable[[Factored], Array]) -> None:
         self._bucket = bucket
         self._held: Sides = defaultdict(list)
         self._bytes = 0
@@ -35,52 +41,64 @@ class Spill:
     def on_disk(self) -> bool:
         return self._folder is not None
 
-    def add(self, frame: pl.DataFrame, side: str = "") -> None:
-        self._held[side].append(frame)
-        self._bytes += int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(
-            pl.String
-        )
-        if self._bytes > (MEMORY_BYTES // 4 if self.on_disk else MEMORY_BYTES):
+    def add(self, piece: Factored, side: str = "") -> None:
+        self._held[side].append(piece)
+        self._bytes += int(piece.kinds.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
+        if self._bytes > (MEMORY_BYTES // 8 if self.on_disk else MEMORY_BYTES):
             self._write()
 
     def _write(self) -> None:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="batcheval-")
-        for side, frames in self._held.items():
-            while frames:
-                batch = _take_alike(frames)
-                parts = batch.with_columns(self._bucket(batch).alias("\x01bucket"))
-                for (bucket,), part in parts.partition_by(
-                    "\x01bucket", as_dict=True, include_key=False
-                ).items():
-                    path = Path(self._folder.name, f"{bucket}-{len(self._files[bucket])}.arrow")
-                    part.write_ipc(path)
-                    self._files[bucket].append((side, path))
+        for side, pieces in self._held.items():
+            for batch in rebatched(pieces, 8 * _BATCH_ROWS):
+                buckets = self._bucket(batch).astype(np.uint8)
+                ends = np.cumsum(np.bincount(buckets))[:-1]
+                for bucket, rows in enumerate(np.split(np.argsort(buckets, kind="stable"), ends)):
+                    if len(rows):
+                        path = Path(self._folder.name, f"{bucket}-{len(self._files[bucket])}")
+                        _save(batch.take(rows), path)
+                        self._files[bucket].append((side, path))
         self._bytes = 0
 
     def __iter__(self) -> Iterator[Sides]:
         if not self.on_disk:
-            yield self._held
+            yield {side: list(rebatched(pieces)) for side, pieces in self._held.items()}
             return
         self._write()
         for bucket in sorted(self._files):
             sides: Sides = defaultdict(list)
             for side, path in self._files[bucket]:
-                sides[side].append(pl.read_ipc(path.read_bytes()))
-                path.unlink()
-            yield {side: list(rebatched(frames)) for side, frames in sides.items()}
+                sides[side].append(_load(path))
+            yield {side: list(rebatched(pieces)) for side, pieces in sides.items()}
 
 
-def _take_alike(frames: list[pl.DataFrame], rows: int = 1 << 22) -> pl.DataFrame:
-    """Removes the first frames that share a schema, up to about so many rows, and joins them."""
-    count, height = 1, frames[0].height
-    while count < len(frames) and height < rows and frames[count].schema == frames[0].schema:
-        count, height = count + 1, height + frames[count].height
-    batch = pl.concat(frames[:count])
-    del frames[:count]
-    return batch
+def _save(piece: Factored, path: Path) -> None:
+    piece.kinds.write_ipc(path.with_suffix(".kinds"))
+    piece.rows.with_columns(pl.Series(_KIND, piece.kind)).write_ipc(path)
 
 
-def rebatched(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Small neighbours joined, since every frame has a fixed cost."""
-    while frames:
-        yield _take_alike(frames, 1 << 18)
+def _load(path: Path) -> Factored:
+    paths = path.with_suffix(".kinds"), path
+    kinds, rows = (pl.read_ipc(item.read_bytes()) for item in paths)
+    for item in paths:
+        item.unlink()
+    return Factored(kinds, rows[_KIND].to_numpy(), rows.drop(_KIND))
+
+
+def together(pieces: Sequence[Factored]) -> Factored:
+    if len(pieces) == 1:
+        return pieces[0]
+    every = Factored.of(pl.concat(piece.kinds for piece in pieces), [])
+    places = np.split(every.kind, np.cumsum([piece.kinds.height for piece in pieces])[:-1])
+    kind = np.concatenate([look_up(own, piece.kind) for own, piece in zip(places, pieces, strict=True)])
+    return Factored(every.kinds, kind, pl.concat((piece.rows for piece in pieces), how="diagonal_relaxed", rechunk=True))
+
+
+def rebatched(pieces: list[Factored], rows: int = _BATCH_ROWS) -> Iterator[Factored]:
+    """Empties the list. Small neighbours are joined, since every piece has a fixed cost."""
+    while pieces:
+        count, height = 1, len(pieces[0])
+        while count < len(pieces) and height < rows and pieces[count].rows.columns == pieces[0].rows.columns:
+            count, height = count + 1, height + len(pieces[count])
+        yield together(pieces[:count])
+        del pieces[:count]

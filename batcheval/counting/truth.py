@@ -1,17 +1,22 @@
 """Join a separate truth to the predictions, and count the examples that a model left out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from batcheval.counting.counts import LISTED, merged
-from batcheval.counting.numbering import each, number
+from batcheval.counting.numbering import number, with_rest
 from batcheval.counting.raw import RawCounts
-from batcheval.logs.coded import recode
-from batcheval.logs.log import ID, LOG, NO_VALUE, named
+from batcheval.counting.spill import together
+from batcheval.logs.factored import Factored
+from batcheval.logs.log import ID, ID_REST, LOG, NO_VALUE, named
 from batcheval.logs.roles import Plan
-from batcheval.logs.tally import Array
+from batcheval.logs.tally import Array, look_up
+from batcheval.logs.threads import each
+
+_FOUND = "\x01found"
 
 
 class Truth:
@@ -24,66 +29,50 @@ class Truth:
         self._predicted: list[pl.DataFrame] = []
 
     def join(
-        self,
-        frames: Sequence[pl.DataFrame],
-        truths: Sequence[pl.DataFrame],
-        stride: int,
-        raw: RawCounts,
-    ) -> list[pl.DataFrame]:
+        self, pieces: Sequence[Factored], truths: Sequence[Factored], stride: int, raw: RawCounts
+    ) -> list[Factored]:
         """Every row comes back once, with y_true and the truth's slices."""
-        options = self._plan.options
-        truth = pl.concat(truths).drop_nulls(ID).rechunk()
-        numbers, size = number([truth, *frames], self._plan.by_run, stride, options.cores)
+        options, truth = self._plan.options, together(truths)
+        numbers, size = number([truth, *pieces], self._plan.by_run, stride, options.cores)
         chosen = self._choose(truth, numbers[0], size, raw)
-        self._listed.append(merged(truth.select(named(*self._keys))[chosen[chosen < truth.height]]))
-        # One more row stands for all the examples that the truth does not list.
-        default = pl.DataFrame({"y_true": pl.Series([options.truth_default], dtype=pl.Categorical)})
-        values = pl.concat(
-            [truth.select(named("y_true", *self._plan.slices)), default], how="diagonal"
-        )
-        values = values.rechunk()
+        listed = Factored(truth.kinds, chosen[chosen < truth.kinds.height], pl.DataFrame()).summed([])
+        self._listed.append(listed.select(named(*self._keys, "n")))
+        # Two more rows stand for the examples that the truth does not list, and for rows with no id.
+        others = {"y_true": pl.Series([options.truth_default, None], dtype=pl.Categorical), _FOUND: False}
+        table = truth.kinds.drop("run").with_columns(pl.lit(True).alias(_FOUND))
+        table = pl.concat([table, pl.DataFrame(others)], how="diagonal", rechunk=True)
 
-        def label(frame: pl.DataFrame, examples: Array) -> pl.DataFrame:
-            rows = pl.Series(chosen.take(examples))
-            is_listed = rows < truth.height
-            frame = frame.hstack(values[rows])
-            if options.truth_default is not None and frame[ID].has_nulls():
-                frame = frame.with_columns(pl.when(pl.col(ID).is_not_null()).then("y_true"))
-            found = frame.select(named("model", *self._keys, ID)).filter(is_listed)
-            self._predicted.append(found if options.duplicates else merged(found.drop(ID)))
-            if self._per_log:
-                return frame.with_columns(
-                    (is_listed & frame["y_true"].is_not_null()).cast(pl.Int64).alias(LISTED)
-                )
-            return frame
+        def label(piece: Factored, examples: Array) -> Factored:
+            return piece.joined(table, look_up(chosen, examples))
 
-        before = len(self._predicted)
-        joined = each(label, frames, numbers[1:], threads=options.cores)
-        if options.duplicates and frames:
-            self._predicted[before:] = [
-                merged(pl.concat(self._predicted[before:]).unique().drop(ID))
-            ]
-        return joined
+        joined = each(label, pieces, numbers[1:], threads=options.cores)
+        found = named("model", *self._keys)
+        if options.duplicates:
+            rows = (piece.frame().filter(_FOUND).select(found, pl.Series(ID, own).filter(piece.kinds[_FOUND].gather(piece.kind))) for piece, own in zip(joined, numbers[1:], strict=True))
+            self._predicted.append(merged(pl.concat(rows).unique().drop(ID)))
+        else:
+            cells = each(lambda piece: piece.summed([]), joined, threads=options.cores)
+            self._predicted.append(merged(pl.concat(cells).filter(_FOUND).select(found, "n")))
+        is_listed = [(pl.col(_FOUND) & pl.col("y_true").is_not_null()).alias(LISTED)] * self._per_log
+        return [replace(piece, kinds=piece.kinds.with_columns(is_listed).drop(_FOUND)) for piece in joined]
 
-    def _choose(self, truth: pl.DataFrame, examples: Array, size: int, raw: RawCounts) -> Array:
-        """The row of the truth that speaks for each example: one with a label, if there is one."""
-        options = self._plan.options
-        chosen = np.full(size + 1, truth.height, np.uint32)
-        rows = np.arange(truth.height, dtype=np.uint32)
-        chosen[examples] = rows
-        if np.count_nonzero(chosen < truth.height) == truth.height:
-            return chosen
-
-        def is_label(values: pl.Series) -> pl.Series:
-            text = values.cast(pl.String)
-            return ~text.str.to_lowercase().is_in(NO_VALUE) & ~text.is_in(options.missing)
-
-        labelled = rows[recode(truth["y_true"], is_label).fill_null(False).to_numpy()]
-        chosen[examples[labelled]] = labelled
-        keep = np.minimum if options.duplicates == "first" else np.maximum
-        keep.at(chosen, examples[labelled], labelled)
-        if options.duplicates not in ("first", "last"):
-            note_clashes(truth, truth["y_true"].gather(chosen[examples]), raw)
+    def _choose(self, truth: Factored, examples: Array, size: int, raw: RawCounts) -> Array:
+        """The kind of the row that speaks for each example: one with a label, if there is one."""
+        options, kinds = self._plan.options, truth.kinds.height
+        chosen = np.full(size + 1, kinds, np.min_scalar_type(kinds + 1))
+        chosen[examples] = truth.kind
+        if np.count_nonzero(chosen < kinds) < len(truth):
+            text = truth.kinds["y_true"].cast(pl.String)
+            is_label = ~text.str.to_lowercase().is_in(NO_VALUE) & ~text.is_in(options.missing)
+            labelled = np.flatnonzero(look_up(is_label.fill_null(False).to_numpy(), truth.kind))
+            rows, own = np.zeros(size + 1, np.intp), examples[labelled]
+            rows[own] = labelled
+            (np.minimum if options.duplicates == "first" else np.maximum).at(rows, own, labelled)
+            chosen[own] = truth.kind[rows[own]]
+            if options.duplicates not in ("first", "last"):
+                others = np.where(examples < size, chosen[examples], truth.kind)
+                note_clashes(truth, truth.kinds["y_true"], others, raw)
+        chosen[size] = kinds + 1
         return chosen
 
     def add_unpredicted(self, raw: RawCounts) -> None:
@@ -91,27 +80,21 @@ class Truth:
         has_runs = any(roles.has_runs for roles in raw.roles)
         if not self._plan.by_run and (has_runs or self._plan.options.truth_default is not None):
             return
-        cells = raw.all_cells()
+        keys = named("model", *self._keys)
         listed, predicted = (merged(pl.concat(parts)) for parts in (self._listed, self._predicted))
-        expected = cells.select("model", "run").unique().join(listed, on="run", nulls_equal=True)
+        expected = raw.all_cells().select("model", "run").unique().join(listed, on="run", nulls_equal=True)
         lacking = (
-            expected.join(predicted, on=named("model", *self._keys), how="left", nulls_equal=True)
-            .select(
-                named("model", *self._keys),
-                unpredicted=pl.col("n") - pl.col("n_right").fill_null(0),
-            )
+            expected.join(predicted, on=keys, how="left", nulls_equal=True)
+            .select(keys, unpredicted=pl.col("n") - pl.col("n_right").fill_null(0))
             .filter(pl.col("unpredicted") > 0)
         )
-        raw.cells.append(
-            lacking.with_columns(pl.lit(None, pl.UInt32).alias(LOG)) if self._per_log else lacking
-        )
+        raw.cells.append(lacking.with_columns([pl.lit(None, pl.UInt32).alias(LOG)] * self._per_log))
 
 
-def note_clashes(frame: pl.DataFrame, other: pl.Series, raw: RawCounts) -> None:
+def note_clashes(piece: Factored, labels: pl.Series, places: Array, raw: RawCounts) -> None:
     """Keeps one example of each pair of spellings, to be judged once the classes are known."""
-    differs = frame["y_true"].to_physical() != other.to_physical()
-    if differs.any():
-        clashes = frame.select("run", id=pl.col(ID).cast(pl.String), first="y_true", second=other)
-        raw.clashes.append(
-            clashes.filter(differs).unique(["first", "second"], keep="first", maintain_order=True)
-        )
+    both = piece.joined(labels.to_frame("second"), places)
+    both = both.where((both.kinds["y_true"] != both.kinds["second"]).fill_null(False))
+    if len(both):
+        clashes = with_rest(both.frame()).select("run", pl.col(ID).cast(pl.Int64), ID_REST, "second", first="y_true")
+        raw.clashes.append(clashes.unique(["first", "second"], keep="first", maintain_order=True))

@@ -17,7 +17,8 @@ from batcheval.logs import storage
 from batcheval.logs.log import Log
 from batcheval.logs.paths import hive_keys
 from batcheval.logs.roles import Plan
-from batcheval.logs.scan import Opened, in_order
+from batcheval.logs.scan import Opened
+from batcheval.logs.threads import in_order
 
 _HEAD_BYTES = 1 << 10
 
@@ -39,9 +40,9 @@ def keys_of(log: Log) -> str:
 def _content(log: Log, plan: Plan) -> Iterable[bytes]:
     if not log.path:
         opened = Opened(log, plan)
-        request = replace(opened.request(), collapse=False)
+        request = replace(opened.request(), collapse=False, factor=False)
         with storage.reading(log):
-            yield from (piece().write_ndjson().encode() for piece in opened.reader.pieces(request))
+            yield from (pl.DataFrame(piece()).write_ndjson().encode() for piece in opened.reader.pieces(request))
         return
     with storage.reading(log), storage.Content(log) as content:
         yield from content.chunks()

@@ -1,6 +1,5 @@
 """Work on a column's few distinct values instead of its many rows."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -28,6 +27,8 @@ def codes_of(column: pl.Series) -> "Codes":
     from batcheval.logs.tally import Codes
 
     numbers = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
+    if numbers.dtype in (pl.Int8, pl.Int16):
+        numbers = numbers.cast(pl.Int32)  # So that taking off the lowest cannot overflow.
     low, high = int(numbers.min() or 0), int(numbers.max() or 0)  # type: ignore[arg-type]
     if numbers.has_nulls():
         high += 1
@@ -36,28 +37,38 @@ def codes_of(column: pl.Series) -> "Codes":
 
 
 def from_codes(codes: "Array", about: "Codes", like: pl.Series) -> pl.Series:
-    column = pl.Series(like.name, codes)
+    if about.size <= max(len(codes), SMALL):
+        # Converting each possible value once is quicker than converting each row.
+        return _from_codes(pl.int_range(about.size, eager=True), about, like).gather(codes)
+    return _from_codes(pl.Series(codes), about, like)
+
+
+def _from_codes(column: pl.Series, about: "Codes", like: pl.Series) -> pl.Series:
     if like.has_nulls():
         column = column.set(column == about.size - 1, None)
+    column = (column.cast(pl.Int128 if like.dtype == pl.UInt64 else pl.Int64) + about.low).alias(like.name)
     if is_coded(like.dtype):
-        column = column + about.low if about.low else column
         return column.cast(like.head(0).to_physical().dtype).cat.to(like.dtype)  # type: ignore[arg-type]
-    wide = pl.UInt64 if like.dtype == pl.UInt64 else pl.Int64
-    return (column.cast(wide) + about.low).cast(like.dtype)
+    return column.cast(like.dtype)
 
 
 def distinct(column: pl.Series) -> pl.Series:
     """The values that occur, without null, in no particular order."""
-    if len(column) >= SMALL and _has_codes(column):
-        import numpy as np
+    if len(column) < SMALL or not _has_codes(column):
+        return column.unique().drop_nulls()
+    import numpy as np
 
-        about = codes_of(column)
-        if about.values is None:
-            return column.head(1).drop_nulls()
-        if about.low >= 0 and about.low + about.size < _WIDEST_RANGE:
-            codes = np.flatnonzero(np.bincount(about.values.astype(np.intp))[about.low :])
-            return from_codes(codes, about, column).drop_nulls()
-    return column.unique().drop_nulls()
+    about = codes_of(column)
+    if about.values is None:
+        return column.head(1).drop_nulls()
+    if about.size > _WIDEST_RANGE:
+        return column.unique().drop_nulls()
+    occurs = np.zeros(about.size, bool)
+    # A sample often shows every value that there could be.
+    for numbers in (about.values[:: len(column) // SMALL + 1], about.values):
+        if not occurs.all():
+            occurs[numbers - about.low if about.low else numbers] = True
+    return from_codes(np.flatnonzero(occurs), about, column).drop_nulls()
 
 
 def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
@@ -77,24 +88,6 @@ def recode(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Se
     old = distinct(column)
     new = change(old)
     return column if new.equals(old, check_dtypes=True) else translate(column, old, new)
-
-
-def factorize(frame: pl.DataFrame) -> tuple[pl.DataFrame, "Array"]:
-    """The distinct rows of a frame of coded columns, and the place of each row among them."""
-    import numpy as np
-
-    from batcheval.logs.tally import pack, unpack
-
-    coded = [codes_of(column) for column in frame]
-    sizes = [column.size for column in coded]
-    if math.prod(sizes) > _WIDEST_RANGE:
-        rows = frame.unique().with_row_index("\x01place")
-        found = frame.join(rows, on=frame.columns, nulls_equal=True, maintain_order="left")
-        return rows.drop("\x01place"), found["\x01place"].to_numpy()
-    key = pack(coded, frame.height).astype(np.intp)
-    occurs = np.bincount(key) > 0
-    rows = pl.DataFrame(map(from_codes, unpack(np.flatnonzero(occurs), sizes), coded, frame))
-    return rows, (np.cumsum(occurs) - 1).take(key)
 
 
 def sum_by(frame: pl.DataFrame, keys: Sequence[str], count: str | None = None) -> pl.DataFrame:

@@ -110,7 +110,7 @@ class DelimitedReader(Reader):
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
-        from batcheval.logs.arrow import to_frame
+        from batcheval.logs.arrow import slabs_of, to_frame
 
         def parse(columns: list[str]) -> Any:
             return arrow_csv.read_csv(
@@ -138,7 +138,7 @@ class DelimitedReader(Reader):
             raise self._text.error(block, 0, f"or a later one: {reason(error)}.") from None
         if b'"' in block.data and table.num_rows != block.data.count(b"\n"):
             self._check_quoted_line_breaks(block)
-        frame = to_frame([table], request)
+        frame = to_frame(slabs_of(table), request)
         if frame.select(_has_no_value(request.columns).any()).item():
             rows = pl.DataFrame(parse(self.columns)).filter(~_has_no_value(self.columns))
             frame = rows.select(named(*request.columns))

@@ -3,17 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from batcheval.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from batcheval.logs.factored import Factored
 
 # Columns of our own. No user's column can collide with these names.
 ROWS = "\x01rows"
 LOG = "\x01log"
 TWIN = "\x01twin"
 ID = "\x01id"
+ID_REST = "\x01id rest"
 TIME = "\x01time"
 KEPT = "\x01kept"
 SCORE = "\x01score:"
@@ -21,7 +25,7 @@ SCORE = "\x01score:"
 # How "no value" is written among numbers, in lower case.
 NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 
-Piece = Callable[[], pl.DataFrame]
+Piece = Callable[[], "pl.DataFrame | Factored"]
 HeaderTest = Callable[[list[str]], bool]
 
 
@@ -58,6 +62,8 @@ class Request:
     labels: tuple[str, ...] = ()
     # Columns that hold a different value in nearly every row, such as ids.
     unique: tuple[str, ...] = ()
+    # Whether rows that are not merged may come as a Factored, with those columns by row.
+    factor: bool = False
     # Columns assumed absent. A format with no header must say so if one turns up late.
     absent: tuple[str, ...] = ()
 

@@ -1,7 +1,8 @@
 """Parquet, read as dictionary codes, a run of row groups a piece."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from batcheval.logs import arrow
-from batcheval.logs.log import LOG, Log, Piece, Reader, Request
+from batcheval.logs.collapse import Slab
+from batcheval.logs.dictionaries import from_numpy, is_text
+from batcheval.logs.factored import Factored
+from batcheval.logs.log import LOG, Log, Piece, Reader, Request, named
 from batcheval.logs.storage import S3, open_seekable
 
 
@@ -35,30 +39,34 @@ class ParquetReader(Reader):
     def __init__(self, log: Log, cores: int) -> None:
         self._file = _File(log)
         self._cores = cores
-        self.columns = arrow.column_names(self._file.reader.schema_arrow)
+        schema, metadata = self._file.reader.schema_arrow, self._file.metadata
+        self.columns = arrow.column_names(schema)
+        self._is_flat = not any(map(pa.types.is_struct, schema.types))
+        self._sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
 
     def _leaves(self, request: Request) -> tuple[list[int], list[int]]:
         """The numbers of the requested columns in the file, and of those to read as codes."""
         schema = self._file.reader.schema_arrow
-        if any(map(pa.types.is_struct, schema.types)):
+        if not self._is_flat:
             schema = arrow.flatten(schema.empty_table()).schema
         starts = np.cumsum([0, *map(_leaf_count, schema.types)]).tolist()
         places = [self.columns.index(name) for name in request.columns]
         as_codes = [
             starts[place]
             for place, name in zip(places, request.columns, strict=True)
-            if arrow.is_text(schema.types[place]) and name not in request.unique
+            if is_text(schema.types[place]) and name not in request.unique
         ]
         return [starts[place] for place in places], as_codes
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        metadata = self._file.metadata
-        sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
+        metadata, sizes = self._file.metadata, self._sizes
         # At least one piece a core, and equally many for each.
         first, step = self._file.log.share
         cores = self._cores * step
-        count = -(-metadata.num_rows // (arrow.piece_rows(request) * cores)) * cores
-        slabs = _bundle(range(len(sizes)), sizes, arrow.SLAB_ROWS // 2)
+        # Merged rows take little room, so a few cores may take larger pieces.
+        at_once = arrow.piece_rows(request) * max(cores, 6 * request.collapse)
+        count = -(-metadata.num_rows // at_once) * cores
+        slabs = _bundle(range(len(sizes)), sizes, arrow.SLAB_ROWS * 3 // 4)
         slab_sizes = [sum(sizes[group] for group in slab) for slab in slabs]
         pieces = _bundle(range(len(slabs)), slab_sizes, metadata.num_rows / max(count, 1))
         leaves, as_codes = self._leaves(request)
@@ -68,35 +76,46 @@ class ParquetReader(Reader):
 
     def _read(
         self, slabs: list[list[int]], leaves: list[int], as_codes: list[int], request: Request
-    ) -> pl.DataFrame:
+    ) -> pl.DataFrame | Factored:
+        return arrow.to_piece(self._slabs(slabs, leaves, as_codes), request)
+
+    def _slabs(self, slabs: list[list[int]], leaves: list[int], as_codes: list[int]) -> Iterator[Slab]:
         reader = self._file.open(as_codes)
-        tables = (
-            table
-            for slab in slabs
-            for table in self._tables(reader, slab, leaves, as_codes, request)
-        )
-        return arrow.to_frame(tables, request)
+        schema = self._file.metadata.schema
+        texts = [leaf for leaf in as_codes if schema.column(leaf).logical_type.type == "STRING"]
+        booleans, start = self._booleans(slabs[0][0], slabs[-1][-1], leaves), 0
+        for groups in slabs:
+            known = {leaf: text for leaf in texts if (text := self._constant(groups, leaf))}
+            varying = sorted({*leaves} - {*known, *booleans}) or leaves[:1]
+            for arrays in self._decode(reader, groups, varying):
+                rows, columns = len(arrays[0]), dict(zip(varying, arrays, strict=True))
+                columns |= {leaf: _repeat(text, rows) for leaf, text in known.items()}
+                columns |= {leaf: flags.slice(start, rows) for leaf, flags in booleans.items()}
+                start += rows
+                yield [columns[leaf] for leaf in leaves]
 
-    def _tables(
-        self,
-        reader: pq.ParquetReader,
-        slab: list[int],
-        leaves: list[int],
-        as_codes: list[int],
-        request: Request,
-    ) -> Iterator[pa.Table]:
-        constants = {leaf: self._constant(slab, leaf) for leaf in as_codes}
-        varying = sorted(leaf for leaf in leaves if constants.get(leaf) is None) or leaves[:1]
+    def _decode(self, reader: pq.ParquetReader, groups: list[int], leaves: list[int]) -> Iterable[Slab]:
+        if sum(self._sizes[group] for group in groups) < 3 * arrow.SLAB_ROWS:
+            table = reader.read_row_groups(groups, leaves, False)
+            return arrow.slabs_of(table if self._is_flat else arrow.flatten(table))
         # In batches, so that memory does not depend on the size of a row group.
-        for batch in reader.iter_batches(arrow.SLAB_ROWS * 2, slab, varying, use_threads=False):
-            read = dict(zip(varying, arrow.flatten(pa.table(batch)).columns, strict=True))
-            columns = [
-                read[leaf] if leaf in read else _repeat(constants[leaf], batch.num_rows)
-                for leaf in leaves
-            ]
-            yield pa.table(columns, request.columns)
+        batches = reader.iter_batches(arrow.SLAB_ROWS, groups, leaves, use_threads=False)
+        if self._is_flat:
+            return (batch.columns for batch in batches)
+        return (slab for batch in batches for slab in arrow.slabs_of(arrow.flatten(pa.table(batch))))
 
-    def _constant(self, slab: list[int], leaf: int) -> str | None:
+    def _booleans(self, first: int, last: int, leaves: list[int]) -> dict[int, pa.Array]:
+        """Those columns of these row groups, which Polars decodes 15 times as fast as PyArrow."""
+        log, schema = self._file.log, self._file.metadata.schema
+        names = {leaf: schema.column(leaf).path for leaf in leaves if schema.column(leaf).physical_type == "BOOLEAN"}
+        is_plain = self._is_flat and log.inode and log.path.endswith(".parquet")
+        if not (names and is_plain and set(names.values()) <= set(self.columns)):
+            return {}
+        rows = pl.scan_parquet(log.path, glob=False, hive_partitioning=False).select(named(*names.values()))
+        flags = rows.slice(sum(self._sizes[:first]), sum(self._sizes[first : last + 1])).collect()
+        return {leaf: flags[name].to_arrow() for leaf, name in names.items()}
+
+    def _constant(self, slab: list[int], leaf: int) -> bytes | None:
         """The one text that the statistics say fills a column, which then need not be read."""
         values = set()
         for group in slab:
@@ -107,7 +126,7 @@ class ParquetReader(Reader):
             # Writers cut long statistics short, so long values may differ further on.
             if len(values) > 1 or len(facts.min_raw) >= 60:
                 return None
-        return values.pop().decode(errors="replace") if values else None
+        return values.pop() if values else None
 
     def read_alike(self, logs: Sequence[Log], request: Request) -> tuple[pl.DataFrame, int]:
         """Small files as one frame, for as long as they have this file's schema, and how many."""
@@ -125,9 +144,9 @@ class ParquetReader(Reader):
         table = arrow.flatten(pa.concat_tables(tables))
         table = table.select([sorted(leaves).index(leaf) for leaf in leaves])
         numbers = np.array([log.number for log in logs[: len(tables)]], np.uint32)
-        owners = pa.array(np.repeat(numbers, [part.num_rows for part in tables]))
-        table = table.rename_columns(request.columns).append_column(LOG, owners)
-        return arrow.to_frame([table], request), len(tables)
+        owners = from_numpy(np.repeat(numbers, [part.num_rows for part in tables]))
+        slabs = arrow.slabs_of(table.append_column(LOG, owners))
+        return arrow.to_frame(slabs, replace(request, columns=(*request.columns, LOG))), len(tables)
 
 
 def _leaf_count(kind: pa.DataType) -> int:
@@ -145,5 +164,8 @@ def _bundle(items: Sequence[int], sizes: Sequence[int], target: float) -> list[l
     return list(bundles.values())
 
 
-def _repeat(value: str | None, rows: int) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [value], safe=False)
+@lru_cache(maxsize=16)
+def _repeat(text: bytes, rows: int) -> pa.Array:
+    ends = pa.py_buffer(np.array([0, len(text)], np.int32))
+    value = pa.StringArray.from_buffers(1, ends, pa.py_buffer(text))
+    return pa.DictionaryArray.from_arrays(from_numpy(np.zeros(rows, np.int32)), value, safe=False)

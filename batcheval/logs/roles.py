@@ -8,7 +8,7 @@ from functools import lru_cache
 import polars as pl
 
 from batcheval.errors import InputError, listing, option, quote, suggestion
-from batcheval.logs.log import TWIN
+from batcheval.logs.log import KEPT, TWIN
 from batcheval.logs.predicate import columns_in
 from batcheval.options import Options
 
@@ -54,6 +54,14 @@ class Plan:
     @property
     def joins(self) -> bool:
         return self.options.truth is not None or self.options.align == "rows"
+
+    def keeps(self, frame: pl.DataFrame) -> pl.Series:
+        """Which of these rows `only` allows."""
+        if self.only is None:
+            return pl.repeat(True, frame.height, eager=True)
+        wanted = self.only.unique().with_columns(pl.lit(True).alias(KEPT))
+        found = frame.select(self.only.columns).join(wanted, on=self.only.columns, how="left", nulls_equal=True, maintain_order="left")
+        return found[KEPT].is_not_null()
 
     def roles(self, columns: Sequence[str]) -> "Roles":
         """Raises an error that continues a sentence begun with the log's name."""

@@ -1,20 +1,27 @@
 """Give a piece of any log the standard columns: keys, raw labels, and how much each row counts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs import label_sets, times, values
 from batcheval.logs.coded import recode
-from batcheval.logs.log import ID, KEPT, LOG, ROWS, SCORE, TIME, TWIN, Log, Reader
+from batcheval.logs.ids import id_columns
+from batcheval.logs.log import ID, ID_REST, KEPT, LOG, ROWS, SCORE, TIME, TWIN, Log, Reader
 from batcheval.logs.predicate import meets
 from batcheval.logs.roles import Plan, Roles
+
+if TYPE_CHECKING:
+    from batcheval.logs.factored import Factored
 
 # What the keys are called where a log has no column for them.
 DEFAULT_KEYS = {"model": "model", "run": "all"}
 BASELINE = "\x01baseline:"
+AMOUNTS = ("n", "weight", "weight_squared")
+_BY_ROW = (*AMOUNTS, ID, ID_REST, TIME)
 
 
 @dataclass(frozen=True)
@@ -27,25 +34,25 @@ class Rows:
     # In a log with one column a model, each model's predictions. `frame` then has none.
     predictions: dict[str, pl.Series]
     # Whether the reader has already merged equal rows.
-    collapsed: bool
+    collapsed: bool = False
+    # Where the reader has factored the rows. `frame` then has only their kinds.
+    apart: "Factored | None" = None
 
-    def by_model(
-        self, only: pl.DataFrame | None, beside: Sequence[str] = ()
-    ) -> Iterator[pl.DataFrame]:
+    def by_model(self, beside: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """Frames with `model` and `y_pred`, and the predictions of the models `beside`."""
-        shared = self.frame.hstack(
-            [self.predictions[name].alias(BASELINE + name) for name in beside]
-        )
-        frames = (
-            shared.with_columns(model=pl.lit(model, pl.Categorical), y_pred=y_pred)
-            for model, y_pred in self.predictions.items()
-        )
-        for frame in frames if self.predictions else [shared]:
-            if only is not None:
-                frame = frame.join(
-                    only, on=only.columns, how="semi", nulls_equal=True, maintain_order="left"
-                )
-            yield frame
+        shared = self.frame.hstack([self.predictions[name].alias(BASELINE + name) for name in beside])
+        for model, y_pred in self.predictions.items():
+            yield shared.with_columns(model=pl.lit(model, pl.Categorical), y_pred=y_pred)
+        if not self.predictions:
+            yield shared
+
+    def factored(self) -> list["Factored"]:
+        from batcheval.logs.factored import Factored
+
+        if self.apart is not None:
+            return [self.apart]
+        by_row = [name for name in self.frame.columns if name in _BY_ROW or name.startswith(SCORE)]
+        return [Factored.of(frame, by_row) for frame in self.by_model()]
 
 
 def with_constants(raw: pl.DataFrame, logs: Sequence[Log], needed: Sequence[str]) -> pl.DataFrame:
@@ -61,31 +68,33 @@ def with_constants(raw: pl.DataFrame, logs: Sequence[Log], needed: Sequence[str]
     )
 
 
-def shape(raw: pl.DataFrame, log: Log, reader: Reader, roles: Roles, plan: Plan) -> Rows:
-    """Errors continue a sentence begun with the log's name."""
+def shape(
+    raw: pl.DataFrame, apart: "Factored | None", log: Log, reader: Reader, roles: Roles, plan: Plan
+) -> Rows:
+    """`raw` has the rows, or the kinds of `apart`. Errors continue a sentence begun with the log's name."""
     _check_twins(raw)
     source = _Source(raw, reader, plan)
     is_kept = source.meets_where(roles) if plan.options.where and not plan.is_truth else None
     # With a separate truth, a row that `where` drops still shows that its example was predicted.
     if is_kept is not None and (plan.keys_only or not plan.joins):
         source, is_kept = _Source(raw.filter(is_kept), reader, plan), None
-    raw = source.raw
-    columns = source.keys(roles) | source.amounts(roles)
+    raw, each = source.raw, source if apart is None else _Source(apart.rows, reader, plan)
+    columns, by_row = source.keys(roles), each.amounts(roles)
     if is_kept is not None:
         columns[KEPT] = is_kept
     if roles.id:
-        columns[ID] = values.as_ids(source.text_or_typed(roles.id))
+        by_row |= id_columns(each.text_or_typed(roles.id))
     if plan.per_log:
         columns[LOG] = raw[LOG]
     if plan.keys_only:
         models = dict.fromkeys(roles.y_pred if roles.wide else (), columns["model"])
-        return Rows(pl.DataFrame(columns), roles, log, models, False)
+        return Rows(pl.DataFrame(columns | by_row), roles, log, models)
     if roles.y_true:
         columns["y_true"] = source.labels(roles.y_true, roles.indicators)
     wanted = roles.y_score if plan.scores or not roles.y_pred else ()
-    scores = [values.as_numbers(raw[name], "y_score", reader.separator) for name in wanted]
+    scores = [values.as_numbers(each.raw[name], "y_score", reader.separator) for name in wanted]
     if plan.scores:
-        columns |= {SCORE + column.name: column for column in scores}
+        by_row |= {SCORE + column.name: column for column in scores}
     predictions = {}
     if roles.wide:
         predictions = {name: source.labels([name], False) for name in roles.y_pred}
@@ -97,7 +106,10 @@ def shape(raw: pl.DataFrame, log: Log, reader: Reader, roles: Roles, plan: Plan)
         as_set = roles.indicators or is_list or plan.options.label_separator is not None
         made = label_sets.from_scores(scores, columns["model"], plan.options, as_set)
         columns["y_pred"] = values.as_coded(made)
-    return Rows(pl.DataFrame(columns), roles, log, predictions, ROWS in raw.columns)
+    if apart is None:
+        return Rows(pl.DataFrame(columns | by_row), roles, log, predictions, ROWS in raw.columns)
+    apart = replace(apart, kinds=pl.DataFrame(columns), rows=pl.DataFrame(by_row))
+    return Rows(apart.kinds, roles, log, {}, apart=apart)
 
 
 class _Source:
@@ -137,11 +149,10 @@ class _Source:
             return one.new_from_index(0, self.raw.height)
 
         def tidy(coded: pl.Series) -> pl.Series:
-            text = coded.cast(pl.String)
-            text = values.unpadded(text) if self._reader.typed_by_people else text
-            return values.blank_as_null(text).cast(pl.Categorical)
+            return values.blank_as_null(values.unpadded(coded.cast(pl.String))).cast(pl.Categorical)
 
-        return recode(values.as_coded(self.raw[name]), tidy)
+        column = values.as_coded(self.raw[name])
+        return recode(column, tidy) if self._reader.typed_by_people else values.blank_as_null(column)
 
     def amounts(self, roles: Roles) -> dict[str, pl.Series]:
         separator = self._reader.separator

@@ -1,11 +1,10 @@
 """Read logs piece by piece on every core, and reduce each piece while it is still in cache."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, TypeVar
 
 import polars as pl
@@ -17,8 +16,10 @@ from batcheval.logs.log import TWIN, Log, Piece, Reader, Request
 from batcheval.logs.roles import MissingColumnError, Plan, Roles, loosely
 from batcheval.logs.rows import Rows, shape, with_constants
 from batcheval.logs.storage import reading
+from batcheval.logs.threads import in_order
 
 if TYPE_CHECKING:
+    from batcheval.logs.factored import Factored
     from batcheval.logs.parquet import ParquetReader
 
 T = TypeVar("T")
@@ -72,7 +73,11 @@ class Opened:
         twins = (name for name in self.reader.columns if TWIN in name)
         columns += [name for name in twins if name.partition(TWIN)[0] in columns]
         by_row = plan.ids or plan.scores or roles.weight or roles.count or roles.time or roles.wide
-        numbers = (roles.id, roles.time, roles.weight, roles.count, *roles.y_score)
+        numbers = [*filter(None, (roles.id, roles.time, roles.weight, roles.count)), *roles.y_score]
+        keys = {roles.model, roles.run, *dict(roles.by).values(), *roles.y_true, *roles.y_pred}
+        # Whether each column is needed either for the kind of a row, or for the row alone.
+        is_separable = not (roles.time or roles.wide or roles.indicators or plan.options.where or keys & {*numbers})
+        is_whole = {*needed} & {*numbers} <= {*columns} <= {*needed}
         lacks = {
             "model": roles.model or roles.wide or plan.is_truth,
             "run": roles.has_runs or plan.is_truth,
@@ -81,18 +86,30 @@ class Opened:
             tuple(columns or self.reader.columns[:1]),
             collapse=not by_row and not roles.indicators and bool(roles.y_pred),
             labels=tuple(name for name in roles.y_true + roles.y_pred if name in columns),
-            unique=tuple(filter(None, numbers)),
+            unique=tuple(numbers),
+            factor=bool(by_row and is_separable and is_whole and (roles.y_pred or plan.is_truth) and not plan.keys_only),
             absent=tuple(role for role, found in lacks.items() if not found),
         )
 
-    def rows(self, raw: pl.DataFrame, logs: Sequence[Log] = ()) -> Rows:
+    def rows(self, raw: "pl.DataFrame | Factored", logs: Sequence[Log] = ()) -> Rows:
+        kinds, apart = (raw, None) if isinstance(raw, pl.DataFrame) else (raw.kinds, raw)
+        needed = self.roles.needed(self._plan.scores)
         with blaming(self.log):
-            raw = with_constants(raw, logs or [self.log], self.roles.needed(self._plan.scores))
-            return shape(raw, self.log, self.reader, self.roles, self._plan)
+            needed = [name for name in needed if apart is None or name not in apart.rows.columns]
+            kinds = with_constants(kinds, logs or [self.log], needed)
+            return shape(kinds, apart, self.log, self.reader, self.roles, self._plan)
 
-    def pieces(self) -> Iterator[Piece]:
+    def values(self, name: str) -> Iterator[pl.Series]:
+        """One column as it is written, piece by piece."""
+        for piece in self.pieces(replace(self.request(), factor=False)):
+            with reading(self.log):
+                raw = piece()
+            assert isinstance(raw, pl.DataFrame)
+            yield with_constants(raw, [self.log], [name])[name]
+
+    def pieces(self, request: Request | None = None) -> Iterator[Piece]:
         """At least one, so that a log with no rows still has its columns."""
-        request = self.request()
+        request = request or self.request()
         with reading(self.log):
             pieces = self.reader.pieces(request)
             yield next(pieces, pl.DataFrame(schema=dict.fromkeys(request.columns, pl.String)).clone)
@@ -160,26 +177,6 @@ def _read_small(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> lis
     return results
 
 
-def in_order(tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
-    """Runs tasks on threads, only a little ahead of whoever takes the results."""
-    tasks = iter(tasks)
-    first = list(islice(tasks, 2))
-    if threads == 1 or len(first) < 2:
-        yield from (task() for task in chain(first, tasks))
-        return
-    pool = ThreadPoolExecutor(threads, "batcheval")
-    try:
-        running: deque[Future[T]] = deque()
-        for task in chain(first, tasks):
-            running.append(pool.submit(task))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 @contextmanager
 def _progress(size: int, files: int) -> Iterator[Callable[[float], object]]:
     if size < _WORTH_A_BAR and files < 1000:
@@ -199,13 +196,9 @@ def find_day_order(logs: Sequence[Log], plan: Plan) -> bool:
     examples: dict[bool | None, tuple[Log, str]] = {}
     for log in logs:
         opened = Opened(log, plan)
-        name = opened.roles.time or ""
-        for piece in opened.pieces():
-            with reading(log):
-                column = with_constants(piece(), [log], [name])[name]
-            examples = {
-                key: (log, text) for key, text in times.day_orders(column).items()
-            } | examples
+        for column in opened.values(opened.roles.time or ""):
+            found = times.day_orders(column)
+            examples = {order: (log, text) for order, text in found.items()} | examples
     decided = examples.keys() - {None}
     if len(decided) == 1 or not examples:
         return False not in decided

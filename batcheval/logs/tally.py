@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+WIDEST_KEY = 1 << 62
 
 
 class Codes(NamedTuple):
@@ -27,28 +28,25 @@ class Tally(NamedTuple):
 
 
 def fits(columns: Sequence[Codes]) -> bool:
-    return math.prod(column.size for column in columns) < 1 << 62
+    return math.prod(column.size for column in columns) < WIDEST_KEY
+
+
+def key_type(space: int) -> Any:
+    return np.uint32 if space < 1 << 32 else np.uint64
 
 
 def pack(columns: Sequence[Codes], rows: int) -> Array:
     """One integer a row, which orders rows as their columns do."""
-    dtype = np.uint32 if math.prod(column.size for column in columns) < 1 << 32 else np.uint64
+    dtype = key_type(math.prod(column.size for column in columns))
     key, base = None, 0
     for values, size, low in columns:
-        if values is None or size == 1:
+        if values is None or size <= 1:
             continue
         if key is None:
             key = values.astype(dtype)
         else:
             key *= dtype(size)
-            same_width = values.itemsize == key.itemsize
-            np.add(
-                key,
-                values.view(dtype) if same_width else values,
-                key,
-                dtype=dtype,
-                casting="unsafe",
-            )
+            key += values.view(dtype) if values.itemsize == key.itemsize else values.astype(dtype)
         base = base * size + low
     if key is None:
         return np.zeros(rows, dtype)
@@ -60,28 +58,73 @@ def pack(columns: Sequence[Codes], rows: int) -> Array:
 
 def unpack(key: Array, sizes: Sequence[int]) -> list[Array]:
     codes = []
-    for size in reversed(sizes):
+    for size in reversed(sizes[1:]):
         rest = key // size
         codes.append(key - rest * size)
         key = rest
-    return codes[::-1]
+    return [key, *codes[::-1]]
 
 
 def tally(columns: Sequence[Codes], rows: int, values: Sequence[Array] = ()) -> Tally:
-    """Never dense in a key space much larger than the rows: such keys are sorted instead."""
     sizes = [column.size for column in columns]
-    key, space = pack(columns, rows), math.prod(sizes)
+    keys, counts, sums = count_keys(pack(columns, rows), math.prod(sizes), values)
+    return Tally(unpack(keys, sizes), counts, sums)
+
+
+def count_keys(key: Array, space: int, values: Sequence[Array] = ()) -> tuple[Array, Array, list[Array]]:
+    """The distinct keys in order, how often each occurs, and its sums. May reorder `key`.
+
+    Never dense in a key space much larger than the rows: such keys are sorted instead.
+    """
+    rows = len(key)
     if space <= max(rows, 1 << 16):
-        index = key.astype(np.intp)
-        counts = np.bincount(index)
+        counts, *sums = totals = [np.zeros(space, np.int64), *(np.zeros(space, item.dtype) for item in values)]
+        for total, addend in zip(totals, [1, *values], strict=True):
+            np.add.at(total, key, addend)
         cells = np.flatnonzero(counts)
-        sums = [np.bincount(index, value)[cells].astype(value.dtype) for value in values]
-        return Tally(unpack(cells, sizes), counts[cells], sums)
+        return cells.astype(key.dtype), counts[cells], [total[cells] for total in sums]
     key, values = _sorted(key, space, values)
     starts = run_starts(key)
     if len(starts) < rows:
-        key, values = key[starts], [np.add.reduceat(value, starts) for value in values]
-    return Tally(unpack(key, sizes), np.diff(starts, append=rows), list(values))
+        key, values = key[starts], [_sums_from(starts, value) for value in values]
+    return key, _gaps(starts, rows), list(values)
+
+
+def look_up(table: Array, places: Array, out: Array | None = None) -> Array:
+    """`table[places]`, without the bounds check that would double its cost."""
+    return table.take(places.astype(np.intp, copy=False), mode="wrap", out=out)
+
+
+def rank_keys(key: Array, space: int) -> tuple[Array, Array]:
+    """The distinct keys in order, and the place of each key among them."""
+    if space <= max(4 * len(key), 1 << 16):
+        occurs, index = np.zeros(space, bool), key.astype(np.intp)
+        occurs[index] = True
+        keys = np.flatnonzero(occurs).astype(key.dtype)
+        places = np.empty(space, np.min_scalar_type(len(keys)))
+        places[keys] = np.arange(len(keys))
+        return keys, look_up(places, index)
+    ordered, (rows,) = _sorted(key, space, [np.arange(len(key))])
+    starts = run_starts(ordered)
+    places = np.empty(len(key), np.min_scalar_type(len(starts)))
+    places[rows] = np.repeat(np.arange(len(starts), dtype=places.dtype), _gaps(starts, len(key)))
+    return ordered[starts], places
+
+
+def _gaps(marks: Array, end: Any) -> Array:
+    gaps = np.empty_like(marks)
+    np.subtract(marks[1:], marks[:-1], out=gaps[:-1])
+    gaps[-1:] = end - marks[-1:]
+    return gaps
+
+
+def _sums_from(starts: Array, values: Array) -> Array:
+    if values.dtype.kind == "f":
+        return np.add.reduceat(values, starts)
+    # Quicker for short runs, and on integers as exact.
+    running = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(values, out=running[1:])
+    return _gaps(running[starts], running[-1])
 
 
 def run_starts(key: Array) -> Array:
@@ -92,9 +135,9 @@ def run_starts(key: Array) -> Array:
 
 
 def _sorted(key: Array, space: int, values: Sequence[Array]) -> tuple[Array, list[Array]]:
-    if not values:
+    if not values or not len(key):
         key.sort()
-        return key, []
+        return key, list(values)
     # Sorting is several times as fast as argsort, so a payload rides in the key's spare bits.
     is_count = len(values) == 1 and values[0].dtype.kind == "i" and values[0].min() >= 0
     payload = values[0] if is_count else np.arange(len(key))

@@ -1,4 +1,4 @@
-"""Read a column of any type as text, numbers or ids."""
+"""Read a column of any type as text or as numbers."""
 
 import polars as pl
 
@@ -105,25 +105,3 @@ def as_amounts(column: pl.Series, role: str, separator: str) -> pl.Series:
         kind = "a whole number" if role == "count" else "a number"
         raise bad_value(column, is_bad, f"but {option(role)} needs {kind} from 0 up in every row.")
     return numbers.cast(pl.Int64) if role == "count" else numbers
-
-
-def as_ids(column: pl.Series) -> pl.Series:
-    """Int64 where that loses nothing, so that 7, 7.0 and '7' are one id. Otherwise text."""
-    if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128):
-        return column.cast(pl.Int64)
-    if column.dtype.is_float() and (column.abs().fill_nan(0) > 2**53).any():
-        is_inexact = column.abs().fill_nan(0) > 2**53
-        raise bad_value(column, is_inexact, "an id too long for a float. Save ids as text.")
-    text = blank_as_null(as_text(column))
-    if not text.head(64).str.contains(r"^\s*-?\d+(\.0*)?\s*$|^NA$").all():
-        return text
-    numbers = text.cast(pl.Int64, strict=False)
-    if numbers.null_count() > text.null_count():
-        bare = text.str.strip_chars().str.replace(r"^(-?\d+)\.0*$", "$1")
-        bare = bare.set((bare == "NA").fill_null(False), None)
-        numbers = bare.cast(pl.Int64, strict=False)
-        if numbers.null_count() > bare.null_count():
-            return text
-        text = bare
-    is_code = text.str.starts_with("0") & (text.str.len_bytes() > 1)
-    return text if is_code.any() else numbers

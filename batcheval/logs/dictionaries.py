@@ -1,0 +1,99 @@
+"""Arrow arrays as codes into their own few values, which spares building a string for each row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from batcheval.logs.tally import Array, Codes, look_up
+
+_WIDEST_RANGE = 1 << 15
+_SAMPLE = 1024
+_TEXT = {pa.string(), pa.large_string(), pa.string_view(), pa.binary()}
+
+
+class Coded(NamedTuple):
+    codes: Codes
+    # What each code stands for, from `codes.low` up.
+    values: pa.Array
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in _TEXT
+
+
+# These two do without pa.array and to_numpy, which are slower and import pandas.
+def from_numpy(numbers: Array) -> pa.Array:
+    kind = pa.from_numpy_dtype(numbers.dtype)
+    return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
+
+
+def _to_numpy(array: pa.Array) -> Array:
+    return np.from_dlpack(array)
+
+
+_BOOLEANS = pa.Array.from_buffers(pa.bool_(), 2, [None, pa.py_buffer(b"\x02")])
+
+
+def encode(array: pa.Array) -> Coded | None:
+    """None where values hardly repeat, or are lists."""
+    kind = array.type
+    if isinstance(array, pa.DictionaryArray):
+        return _of_dictionary(array)
+    if pa.types.is_nested(kind) or pa.types.is_null(kind):
+        return None
+    if pa.types.is_boolean(kind) and not array.null_count:
+        bits, start = np.frombuffer(array.buffers()[1], np.uint8), array.offset % 8
+        flags = np.unpackbits(bits[array.offset // 8 :], count=start + len(array), bitorder="little")
+        return Coded(Codes(flags[start:], 2), _BOOLEANS)
+    if pa.types.is_integer(kind) and not array.null_count:
+        numbers = _to_numpy(array)
+        low = numbers.min()
+        if (size := int(numbers.max()) - int(low) + 1) <= _WIDEST_RANGE:
+            values = np.arange(size).astype(numbers.dtype) + low
+            return Coded(Codes(numbers, size, int(low)), from_numpy(values))
+    if pa.types.is_floating(kind) and len(array[:_SAMPLE].unique()) > 0.9 * _SAMPLE:
+        return None
+    return _of_dictionary(array.dictionary_encode())
+
+
+def _of_dictionary(array: pa.DictionaryArray) -> Coded:
+    values, indices = array.dictionary, array.indices
+    if array.null_count:
+        codes = pl.Series(indices).cast(pl.Int32).fill_null(len(values)).to_numpy()
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+        return Coded(Codes(codes, len(values)), values)
+    return Coded(Codes(_to_numpy(indices), len(values)), values)
+
+
+def unify(dictionaries: Sequence[pa.Array]) -> tuple[pl.Series, list[Array]]:
+    """The distinct values of them all, and the place among those of each one's values."""
+    every = pa.concat_arrays(dictionaries).dictionary_encode(null_encoding="encode")
+    values = pl.Series(every.dictionary)
+    places = np.split(_to_numpy(every.indices), np.cumsum(list(map(len, dictionaries)))[:-1])
+    return values.cast(pl.Categorical) if values.dtype == pl.String else values, places
+
+
+def translate(codes: Codes, places: Array, out: Array | None = None) -> Array:
+    assert codes.values is not None
+    numbers = codes.values
+    if codes.low:
+        numbers = np.subtract(numbers, numbers.dtype.type(codes.low)).view(f"u{numbers.itemsize}")
+    return look_up(places, numbers, out)
+
+
+def as_series(arrays: Sequence[pa.Array]) -> pl.Series:
+    """Text as a Categorical, by way of its dictionaries."""
+    coded = [_of_dictionary(array.dictionary_encode()) for array in arrays]
+    values, places = unify([item.values for item in coded])
+    if len(values) == 1:
+        return values.new_from_index(0, sum(map(len, arrays)))
+    is_plain = values.dtype != pl.Categorical or values.has_nulls()
+    table = np.arange(len(values), dtype=np.uint32) if is_plain else values.to_physical().to_numpy()
+    numbers, start = np.empty(sum(map(len, arrays)), np.uint32), 0
+    for array, item, own in zip(arrays, coded, places, strict=True):
+        translate(item.codes, table[own], numbers[start : start + len(array)])
+        start += len(array)
+    return values.gather(numbers) if is_plain else pl.Series(numbers).cat.to(values.dtype)  # type: ignore[arg-type]

@@ -1,0 +1,35 @@
+"""Run work on every core. The engines let go of Python's lock while they work."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import chain, islice
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def in_order(tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
+    """Runs tasks only a little ahead of whoever takes the results."""
+    tasks = iter(tasks)
+    first = list(islice(tasks, 2))
+    if threads == 1 or len(first) < 2:
+        yield from (task() for task in chain(first, tasks))
+        return
+    pool = ThreadPoolExecutor(threads, "batcheval")
+    try:
+        running: deque[Future[T]] = deque()
+        for task in chain(first, tasks):
+            running.append(pool.submit(task))
+            if len(running) > threads + 1:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def each(function: Callable[..., T], *arguments: Iterable[object], threads: int) -> list[T]:
+    calls = (partial(function, *call) for call in zip(*arguments, strict=True))
+    return list(in_order(calls, threads))
