@@ -22,7 +22,7 @@ from polars.testing import assert_frame_equal
 from benchmarks.workloads import SUITES, Workload
 
 _LIBRARIES = ("polars", "duckdb", "pyarrow", "numpy", "pandas", "scikit-learn", "rapidstats", "polars-ds")
-_ROUNDS, _SECONDS = 7, 12
+_ROUNDS, _SECONDS = 7, 5
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

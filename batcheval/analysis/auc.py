@@ -1,6 +1,7 @@
 """The `auc` and `calibration` tables: how well scores rank, and how well they are probabilities."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -113,62 +114,61 @@ def _of_class(
     if ranked:
         names = [*ranked, *(["roc_auc_low", "roc_auc_high"] if z else [])]
         blank = pl.DataFrame(schema={"group": pl.UInt32} | dict.fromkeys(names, pl.Float64))
-        areas = (_areas(ranking, ranked, z) for ranking in rank(scored.blocks, threads))
+        areas = (_areas(ranking, ranked, z, threads) for ranking in rank(scored.blocks, threads))
         rows = rows.join(pl.concat([blank, *areas], how="diagonal"), on="group", how="left")
     return rows if scored.errors is None else rows.join(scored.errors, on="group", how="left")
 
 
-def _below(side: Side, other: Side) -> tuple[Array, Array]:
-    """For each row of `side`, the weight in its group on the other side below it, and up to it."""
-    first = np.searchsorted(other.keys, side.keys)
-    has_ties = len(other.keys) and (other.keys.take(first, mode="clip") == side.keys).any()
-    start = side.spread(other.before(other.starts[:-1]))
-    below = other.before(first) - start
-    return below, other.before(
-        np.searchsorted(other.keys, side.keys, "right")
-    ) - start if has_ties else below
+def _below(rows: Side, other: Side) -> tuple[Array, Array]:
+    """For each of these rows, the weight in its group on the other side below it, and up to it."""
+    # Searching only the stretch that can match keeps the search in the processor's cache.
+    start, end = other.keys.searchsorted(rows.keys[0]), other.keys.searchsorted(rows.keys[-1], "right")
+    near = other.keys[start:end]
+    first = near.searchsorted(rows.keys)
+    has_ties = len(near) and (near.take(first, mode="clip") == rows.keys).any()
+    before = rows.spread(other.before(other.starts[:-1]))
+    below = other.before(first + start) - before
+    return below, other.before(near.searchsorted(rows.keys, "right") + start) - before if has_ties else below
 
 
-def _areas(ranking: Ranking, metrics: Sequence[str], z: float | None) -> pl.DataFrame:
+def _areas(ranking: Ranking, metrics: Sequence[str], z: float | None, threads: int) -> pl.DataFrame:
     positives, negatives = ranking.positives, ranking.negatives
-    below, up_to = _below(positives, negatives)
-    beaten = below if below is up_to else (below + up_to) / 2
-    columns = {"roc_auc": (positives.mean(beaten) / negatives.totals).clip(0, 1)}
-    if "average_precision" in metrics:
-        firsts = run_starts(positives.keys)
-        first_tied = np.repeat(firsts, np.diff(firsts, append=len(positives.keys)))
-        tp = positives.spread(positives.before(positives.starts[1:])) - positives.before(first_tied)
-        columns["average_precision"] = positives.mean(
-            tp / (tp + positives.spread(negatives.totals) - below)
-        )
-    if z:
-        columns |= _delong(ranking, columns["roc_auc"], beaten, z)
-    wanted = (
-        pl.Series(name, values, nan_to_null=True)
-        for name, values in columns.items()
-        if name != "roc_auc" or name in metrics
-    )
-    return pl.DataFrame([pl.Series("group", ranking.groups, pl.UInt32), *wanted])
+
+    @np.errstate(all="ignore")
+    def sums(start: int, rows: Side) -> list[Array]:
+        below, up_to = _below(rows, negatives)
+        terms = [below if below is up_to else (below + up_to) / 2]
+        if "average_precision" in metrics:
+            firsts = run_starts(rows.keys)
+            lengths, firsts = np.diff(firsts, append=len(rows.keys)), firsts + start
+            firsts[0] = positives.keys.searchsorted(rows.keys[0])
+            tp = rows.spread(positives.before(positives.starts[1:])) - positives.before(np.repeat(firsts, lengths))
+            terms.append(tp / (tp + rows.spread(negatives.totals) - below))
+        return [rows.sum(term if rows.weight is None else term * rows.weight) for term in terms]
+
+    means = positives.added(sums, threads) / positives.totals * np.ones((2, 1))
+    columns = {"roc_auc": (means[0] / negatives.totals).clip(0, 1), "average_precision": means[-1]}
+    ends = _delong(ranking, columns["roc_auc"], z, threads) if z else {}
+    columns = {name: columns[name] for name in metrics} | ends
+    return pl.DataFrame(columns, nan_to_null=True).with_columns(group=pl.Series(ranking.groups, dtype=pl.UInt32))
 
 
-def _delong(ranking: Ranking, area: Array, beaten: Array, z: float) -> dict[str, Array]:
-    positives, negatives = ranking.positives, ranking.negatives
-    beating = sum(_below(negatives, positives)) / 2
-    placements = (
-        (positives, beaten / positives.spread(negatives.totals)),
-        (negatives, 1 - beating / negatives.spread(positives.totals)),
-    )
-    spread, sizes = 0.0, []
-    for side, placement in placements:
-        square = np.ones(len(side.keys)) if side.square is None else side.square
-        sizes.append(side.totals**2 / side.sum(square))
-        deviations = side.sum(square * (placement - side.spread(area)) ** 2)
-        spread = spread + deviations / (side.totals**2 - side.sum(square))
+def _delong(ranking: Ranking, area: Array, z: float, threads: int) -> dict[str, Array]:
+    @np.errstate(all="ignore")
+    def sums(other: Side, mean: Array, _: int, rows: Side) -> list[Array]:
+        placement = np.add(*_below(rows, other)) / 2 / rows.spread(other.totals)
+        square = np.ones(len(rows.keys)) if rows.square is None else rows.square
+        return [rows.sum(square * (placement - rows.spread(mean)) ** 2), rows.sum(square)]
+
+    spread, sizes = np.zeros(len(area)), []
+    sides = ranking.positives, ranking.negatives
+    for side, other, mean in zip(sides, sides[::-1], (area, 1 - area), strict=True):
+        deviations, squares = side.added(partial(sums, other, mean), threads) * np.ones((2, 1))
+        sizes.append(side.totals**2 / squares)
+        spread += deviations / (side.totals**2 - squares)
     half = z * np.sqrt(spread)
     # A perfect ranking shows no variance; it is then as sure as a proportion of the rarer side.
-    low, high = np.where(
-        half > 1e-12, (area - half, area + half), wilson(area, np.minimum(*sizes), z)
-    )
+    low, high = np.where(half > 1e-12, (area - half, area + half), wilson(area, np.minimum(*sizes), z))
     return {"roc_auc_low": low.clip(0, area), "roc_auc_high": high.clip(area, 1)}
 
 

@@ -92,7 +92,7 @@ def _by_bytes(job: Job, tasks: int) -> list[Job]:
             if held >= target or share:
                 bundles.append([])
                 held = 0
-            bundles[-1].append(replace(log, share=(share, shares)))
+            bundles[-1].append(log._replace(share=(share, shares)))
             held += log.size // shares
     return [replace(job, logs=bundle) for bundle in bundles]
 

@@ -94,7 +94,7 @@ def _pieces(logs: Sequence[Log], plan: Plan, notes: RawCounts, lengths: Lengths)
             if plan.options.align == "rows":
                 places = pl.int_range(start, lengths[owner], eager=True).alias(ID)
                 piece = replace(piece, rows=pl.DataFrame([places, *piece.rows]))
-            yield piece.where(plan.keeps(piece.kinds))
+            yield piece if plan.only is None else piece.where(plan.keeps(piece.kinds))
 
 
 def _bucket(piece: Factored) -> Array:

@@ -60,35 +60,57 @@ def number(pieces: Sequence[Factored], by_run: bool, stride: int, threads: int) 
     ids, rows = [piece.rows[ID] for piece in pieces], sum(map(len, pieces))
     dtype = np.int32 if rows < 1 << 29 else np.int64
 
-    def of_run(piece: Factored, step: Any) -> Any:
-        return piece.spread(runs.of(piece.kinds["run"]).astype(step.dtype) * step) if by_run else 0
+    def key(piece: Factored) -> tuple[Array, Array]:
+        first, rest = (with_rest(piece.rows)[name].cast(pl.Int64).fill_null(0).to_numpy() for name in (ID, ID_REST))
+        return first, rest + piece.spread(runs.of(piece.kinds["run"]) << 48) if by_run else rest
 
-    found = None
-    if ID_REST not in pieces[0].rows.columns:
-        ends: list[Any] = [end for own in ids for end in (own.min(), own.max()) if end is not None]
-        low = min(ends, default=0)
-        span = (max(ends, default=0) - low) // stride + 1
-        if (size := span * (runs.size if by_run else 1)) <= max(2 * rows, 1 << 16):
-
-            def place(piece: Factored, own: pl.Series) -> Array:
-                own = own if abs(low) + span * stride < 1 << 30 else own.cast(pl.Int64)
-                numbers = own.fill_null(low).to_numpy() - low
-                numbers = (numbers // stride if stride > 1 else numbers).astype(dtype, copy=False)
-                numbers += of_run(piece, dtype(span))
-                return numbers
-
-            found = Numbering(each(place, pieces, ids, threads=threads), size)
-    if found is None:
-
-        def key(piece: Factored) -> tuple[Array, Array]:
-            first, rest = (with_rest(piece.rows)[name].cast(pl.Int64).fill_null(0).to_numpy() for name in (ID, ID_REST))
-            return first, rest + of_run(piece, np.int64(1 << 48)) if by_run else rest
-
-        found = _by_hashing(pieces, key, dtype, threads)
+    is_whole = ID_REST not in pieces[0].rows.columns
+    found = _by_value(pieces, runs if by_run else None, stride, dtype, threads) if is_whole else None
+    found = found or _by_hashing(pieces, key, dtype, threads)
     for numbers, own in zip(found.numbers, ids, strict=True):
         if own.has_nulls():
             numbers[own.is_null().to_numpy()] = found.size
     return found
+
+
+def _by_value(pieces: Sequence[Factored], runs: Ranks | None, stride: int, dtype: Any, threads: int) -> Numbering | None:
+    """Each run gets the stretch from its lowest id to its highest. None if those lie far apart."""
+    ends: list[Any] = [end for piece in pieces for end in (piece.rows[ID].min(), piece.rows[ID].max()) if end is not None]
+    low, high, count = min(ends, default=0), max(ends, default=0), runs.size if runs else 1
+    if (span := (high - low) // stride + 1) >= 1 << 62:
+        return None
+
+    def steps(piece: Factored) -> Array:
+        ids = piece.rows[ID] if max(-low, high) < 1 << 30 else piece.rows[ID].cast(pl.Int64)
+        numbers = ids.fill_null(low).to_numpy() - low
+        return numbers // stride if stride > 1 else numbers
+
+    def ranks(piece: Factored) -> Array:
+        return runs.of(piece.kinds["run"]) if runs else np.zeros(piece.kinds.height, np.intp)
+
+    def bounds(piece: Factored, numbers: Array) -> tuple[Array, Array]:
+        firsts, lasts = np.full(count, span), np.full(count, -1)
+        by_kind = [np.full(piece.kinds.height, end, numbers.dtype) for end in (span - 1, 0)]
+        for extreme, own, by_run in zip((np.minimum, np.maximum), by_kind, (firsts, lasts), strict=True):
+            extreme.at(own, piece.kind, numbers)
+            extreme.at(by_run, ranks(piece), own)
+        return firsts, lasts
+
+    numbers, rows = each(steps, pieces, threads=threads), sum(map(len, pieces))
+    firsts, sizes = np.zeros(count, np.int64), np.full(count, span)
+    if span * count > max(2 * rows, 1 << 16) and count > 1:
+        found = np.array(each(bounds, pieces, numbers, threads=threads))
+        firsts = found[:, 0].min(0)
+        sizes = np.maximum(found[:, 1].max(0) - firsts + 1, 0)
+    if (size := sum(sizes.tolist())) > max(2 * rows, 1 << 16):
+        return None
+    shifts = sizes.cumsum() - sizes - firsts
+
+    def place(piece: Factored, own: Array) -> Array:
+        own += piece.spread(shifts[ranks(piece)].astype(own.dtype))
+        return own.astype(dtype, copy=False)
+
+    return Numbering(each(place, pieces, numbers, threads=threads), size)
 
 
 def _by_hashing(pieces: Sequence[Any], key: Any, dtype: Any, threads: int, seed: int = 0) -> Numbering:

@@ -1,17 +1,18 @@
 """Scores in order within each group, from one sort of integers that hold label, group and score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from batcheval.counting.scores import Block
-from batcheval.logs.tally import Array, run_starts
+from batcheval.logs.tally import Array, look_up, run_starts
 from batcheval.logs.threads import each
 
+_STRETCH = 1 << 16
 _MAGNITUDE = np.uint64((1 << 63) - 1)
 
 
@@ -77,8 +78,16 @@ class Side:
         sums[has_rows] = np.add.reduceat(values, self.starts[:-1][has_rows], dtype=float)
         return sums
 
-    def mean(self, values: Array) -> Array:
-        return self.sum(values if self.weight is None else values * self.weight) / self.totals  # type: ignore[no-any-return]
+    def added(self, of_rows: Callable[[int, "Side"], list[Array]], threads: int) -> Any:
+        """The sum of a function of each stretch of rows and its start, over all stretches."""
+        step = max(_STRETCH, 16 * len(self.starts))
+
+        def of_stretch(start: int) -> list[Array]:
+            keys, *amounts = (None if item is None else item[start : start + step] for item in (self.keys, self.weight, self.square))
+            assert keys is not None
+            return of_rows(start, Side(keys, (self.starts - start).clip(0, len(keys)), *amounts))
+
+        return np.sum(each(of_stretch, range(0, len(self.keys), step), threads=threads), axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,21 +176,22 @@ def _sorted(
     has_room = 2 * width < 1 << 64
 
     def fill(block: Block, start: int) -> None:
-        own = np.add(
-            coding.encode(block.score),
-            offsets.take(block.group),
-            keys[start : start + len(block.score)],
-        )
+        own = keys[start : start + len(block.score)]
+        own[:] = coding.encode(block.score)
+        if len(groups) > 1:
+            own += look_up(offsets, block.group)
         if has_room:
             own += block.is_positive * np.uint64(width)
 
     each(fill, blocks, starts[:-1], threads=threads)
-    is_positive = np.concatenate([block.is_positive for block in blocks])
-    cut = len(keys) - np.count_nonzero(is_positive)
+    cut = len(keys) - sum(np.count_nonzero(block.is_positive) for block in blocks)
     weight = square = None
     if blocks[0].weight is None and has_room:
-        keys.sort()
+        # Parted between the sides first, so that each can be sorted on a core of its own.
+        keys.partition(min(cut, len(keys) - 1))
+        each(np.ndarray.sort, (keys[:cut], keys[cut:]), threads=threads)
     else:
+        is_positive = np.concatenate([block.is_positive for block in blocks])
         order = np.argsort(keys) if has_room else np.lexsort((keys, is_positive))
         keys = keys[order]
         if blocks[0].weight is not None:

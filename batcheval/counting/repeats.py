@@ -17,24 +17,23 @@ _SAME = pl.struct("model", "run", ID, ID_REST)
 
 def has_repeats(pieces: Sequence[Factored], examples: Numbering, threads: int) -> bool:
     models = Ranks([piece.kinds["model"] for piece in pieces])
-    with_ids = sum(piece.rows[ID].count() for piece in pieces)
+    with_ids, step = sum(piece.rows[ID].count() for piece in pieces), examples.size + 1
 
     def places(piece: Factored, numbers: Array) -> Array:
-        keys = np.multiply(numbers, models.size, dtype=np.intp)
-        keys += piece.spread(models.of(piece.kinds["model"]))
-        return keys
+        return np.add(numbers, piece.spread(models.of(piece.kinds["model"]) * step), dtype=np.intp)
 
-    if (space := examples.size * models.size) > 32 * with_ids:
+    if models.size * step > 32 * with_ids:
         keys = np.concatenate(each(places, pieces, examples.numbers, threads=threads))
-        keys = np.sort(keys[keys < space])
+        keys = np.sort(keys[keys % step < examples.size])
         return bool((keys[1:] == keys[:-1]).any())
-    seen = np.zeros(space + models.size, bool)
+    seen = np.zeros(models.size * step, bool)
 
     def mark(piece: Factored, numbers: Array) -> None:
         seen[places(piece, numbers)] = True
 
     each(mark, pieces, examples.numbers, threads=threads)
-    return int(np.count_nonzero(seen[:space])) < with_ids
+    seen[examples.size :: step] = False
+    return int(np.count_nonzero(seen)) < with_ids
 
 
 def first_repeat(pieces: Sequence[Factored]) -> pl.DataFrame:

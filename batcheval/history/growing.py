@@ -1,7 +1,6 @@
 """Logs that are still being written, of which only whole lines may be recorded."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from batcheval.errors import notice, printable
 from batcheval.logs import storage
@@ -32,7 +31,7 @@ def finished_parts(logs: Sequence[Log], changed: Sequence[Log]) -> list[Log]:
             notice(
                 f"{printable(log.name)} is still being written; the rest of it is left for next time."
             )
-            kept.append(replace(log, size=size, stamp=0))
+            kept.append(log._replace(size=size, stamp=0))
         else:
             notice(f"{printable(log.name)} is still being written, and is left for next time.")
     return kept

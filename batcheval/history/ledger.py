@@ -106,7 +106,7 @@ class Ledger:
                 self.entries[number] = entry._replace(
                     log=number, name=self._place(log)[0] or log.name
                 )
-                self.new[number] = replace(log, number=number)
+                self.new[number] = log._replace(number=number)
                 self.is_changed = True
             self.seen.setdefault(number, log)
             if log.data is None:
@@ -147,7 +147,7 @@ class Ledger:
                 filter(None, map(partial(self._at, number), self._places[number])), None
             )
         log = self.seen.get(number) or self._looked_for[number]
-        return log and replace(log, number=number)
+        return log and log._replace(number=number)
 
     @cached_property
     def _places(self) -> dict[int, list[tuple[str, str]]]:

@@ -20,6 +20,7 @@ from batcheval.logs.text import Block, Text, after_last_line
 from batcheval.options import Options
 
 _SUSPECT = "\x01suspect"
+_STRETCH = 1 << 20
 
 
 class DelimitedReader(Reader):
@@ -77,7 +78,7 @@ class DelimitedReader(Reader):
         if frame is None:
             frame = self._parse_strictly(block, request)
         first = request.columns[0]
-        if (frame[first].cast(pl.String) == first).any():
+        if (frame[first] == first).any():
             self._raise_any_fault(block)
         return frame
 
@@ -100,9 +101,9 @@ class DelimitedReader(Reader):
         except pl.exceptions.PolarsError:
             return None
         count = frame[ROWS].sum() if request.collapse else frame.height
-        if frame[_SUSPECT].any() or (b'"' in data and count != data.count(b"\n")):
+        if frame[_SUSPECT].any() or (b'"' in data and count != _count(data, "\n")):
             return None
-        if skips_columns and data.count(self.separator.encode()) != count * (len(self.columns) - 1):
+        if skips_columns and _count(data, self.separator) != count * (len(self.columns) - 1):
             return None
         return frame.drop(_SUSPECT)
 
@@ -136,7 +137,7 @@ class DelimitedReader(Reader):
         except pa.ArrowInvalid as error:
             self._raise_any_fault(block)
             raise self._text.error(block, 0, f"or a later one: {reason(error)}.") from None
-        if b'"' in block.data and table.num_rows != block.data.count(b"\n"):
+        if b'"' in block.data and table.num_rows != _count(block.data, "\n"):
             self._check_quoted_line_breaks(block)
         frame = to_frame(slabs_of(table), request)
         if frame.select(_has_no_value(request.columns).any()).item():
@@ -211,6 +212,16 @@ class DelimitedReader(Reader):
 
 
 _BAD_QUOTE = "opens a quote that is not closed properly. Close it, and double any quote inside."
+
+
+def _count(data: bytes, mark: str) -> int:
+    """NumPy is worth its import on a large block, and lets other threads run."""
+    if len(data) <= _STRETCH:
+        return data.count(mark.encode())
+    import numpy as np
+
+    stretches = np.array_split(np.frombuffer(data, np.uint8), len(data) // _STRETCH)
+    return sum(int(np.count_nonzero(stretch == ord(mark))) for stretch in stretches)
 
 
 def _completion(value: str, seen: pl.Series) -> str | None:

@@ -18,8 +18,9 @@ def id_columns(column: pl.Series) -> dict[str, pl.Series]:
         return {ID: narrow if narrow.null_count() == ids.null_count() else ids}
     first, second = (ids.hash(seed).reinterpret(signed=True) for seed in (1, 2))
     second |= 1
-    numbers = ids.cast(pl.Int64, strict=False)
-    if numbers.count() or ids.has_nulls():
+    # Only text that sorts before the letters, and is short, can be a number.
+    if ids.has_nulls() or (ids.filter(ids < ":").str.len_bytes() <= 30).any():
+        numbers = ids.cast(pl.Int64, strict=False)
         is_number = numbers.is_not_null() | ids.is_null()
         padding = ids.str.len_bytes().cast(pl.Int64) - numbers.cast(pl.String).str.len_bytes()
         first = numbers.zip_with(is_number, first)

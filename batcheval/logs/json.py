@@ -107,14 +107,17 @@ class JsonLinesReader(Reader):
         return any(path[0] == name for path in self._fields)
 
     def _collect(self, data: bytes, paths: dict[str, Path], collapse: bool) -> pl.DataFrame:
-        rows = self._parse(_without_empty_records(data), self._schema(list(paths.values()), 0))
-        rows = rows.select(
-            reduce(lambda outer, name: outer.struct.field(name), path[1:], pl.col(path[0])).alias(
-                to
-            )
+        values = (
+            reduce(lambda outer, name: outer.struct.field(name), path[1:], pl.col(path[0])).alias(to)
             for to, path in paths.items()
         )
-        return (rows.group_by(pl.all()).len(ROWS) if collapse else rows).collect()
+        rows = self._parse(data, self._schema(list(paths.values()), 0)).select(values)
+        frame = (rows.group_by(pl.all()).len(ROWS) if collapse else rows).collect()
+        # An empty record is not a row. Looking for one is slow, and it would show as nulls.
+        if all(frame[name].has_nulls() for name in paths) and (data.startswith(b"{}") or b"\n{}" in data):
+            kept = re.sub(rb"(?m)^\{\}\r?$", b"", data)
+            return frame if kept == data else self._collect(kept, paths, collapse)
+        return frame
 
     def _schema(self, paths: list[Path], level: int) -> dict[str, Any]:
         """Every value as text, since one field may hold numbers here and words there."""
@@ -173,8 +176,3 @@ class JsonArrayReader(JsonLinesReader):
 
 def _spell_not_finite(match: re.Match[bytes]) -> bytes:
     return match[1] or (b"null" if match[2] == b"NaN" else b'"%s"' % match[2])
-
-
-def _without_empty_records(data: bytes) -> bytes:
-    has_any = data.startswith(b"{}") or b"\n{}" in data
-    return re.sub(rb"(?m)^\{\}\r?$", b"", data) if has_any else data

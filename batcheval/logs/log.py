@@ -1,9 +1,9 @@
 """What a log is, and what a reader of any format offers."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
@@ -29,8 +29,7 @@ Piece = Callable[[], "pl.DataFrame | Factored"]
 HeaderTest = Callable[[list[str]], bool]
 
 
-@dataclass(frozen=True)
-class Log:
+class Log(NamedTuple):
     """One file, or one table in memory."""
 
     name: str
@@ -40,15 +39,15 @@ class Log:
     inode: int = 0
     data: Any = None
     # Constant columns. Those from hive folders yield to a column of the log's own.
-    constants: dict[str, str] = field(default_factory=dict)
-    hive: dict[str, str | None] = field(default_factory=dict)
+    constants: Mapping[str, str] = {}
+    hive: Mapping[str, str | None] = {}
     number: int = 0
     # Read only every share[1]-th piece of a Parquet file, starting at share[0].
     share: tuple[int, int] = (0, 1)
 
     @property
     def keys(self) -> dict[str, str | None]:
-        return self.hive | self.constants
+        return {**self.hive, **self.constants}
 
     def error(self, fact: str) -> InputError:
         return InputError(f"{printable(self.name)}{'' if fact[0] in ',:' else ' '}{fact}")

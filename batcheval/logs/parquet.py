@@ -18,12 +18,12 @@ from batcheval.logs.storage import S3, open_seekable
 
 
 class _File:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, as_codes: Sequence[int] | None = None) -> None:
         self.log = log
         self.source = open_seekable(log) if log.path.endswith(".parquet") else arrow.open_whole(log)
         # The reader beneath ParquetFile, whose set-up would double the cost of a small file.
         self.reader = pq.ParquetReader()
-        self.reader.open(self.source)
+        self.reader.open(self.source, read_dictionary=as_codes, pre_buffer=log.path.startswith(S3))
         self.metadata = self.reader.metadata
 
     def open(self, as_codes: Sequence[int]) -> pq.ParquetReader:
@@ -81,11 +81,10 @@ class ParquetReader(Reader):
 
     def _slabs(self, slabs: list[list[int]], leaves: list[int], as_codes: list[int]) -> Iterator[Slab]:
         reader = self._file.open(as_codes)
-        schema = self._file.metadata.schema
-        texts = [leaf for leaf in as_codes if schema.column(leaf).logical_type.type == "STRING"]
+        texts, metadata = self._texts(as_codes), self._file.metadata
         booleans, start = self._booleans(slabs[0][0], slabs[-1][-1], leaves), 0
         for groups in slabs:
-            known = {leaf: text for leaf in texts if (text := self._constant(groups, leaf))}
+            known = {leaf: text for leaf in texts if (text := _constant(metadata, groups, leaf))}
             varying = sorted({*leaves} - {*known, *booleans}) or leaves[:1]
             for arrays in self._decode(reader, groups, varying):
                 rows, columns = len(arrays[0]), dict(zip(varying, arrays, strict=True))
@@ -115,38 +114,54 @@ class ParquetReader(Reader):
         flags = rows.slice(sum(self._sizes[:first]), sum(self._sizes[first : last + 1])).collect()
         return {leaf: flags[name].to_arrow() for leaf, name in names.items()}
 
-    def _constant(self, slab: list[int], leaf: int) -> bytes | None:
-        """The one text that the statistics say fills a column, which then need not be read."""
-        values = set()
-        for group in slab:
-            facts = self._file.metadata.row_group(group).column(leaf).statistics
-            if not (facts and facts.has_min_max and facts.has_null_count) or facts.null_count:
-                return None
-            values |= {facts.min_raw, facts.max_raw}
-            # Writers cut long statistics short, so long values may differ further on.
-            if len(values) > 1 or len(facts.min_raw) >= 60:
-                return None
-        return values.pop() if values else None
+    def read_alike(self, logs: Sequence[Log], request: Request, skips: bool = True) -> tuple[pl.DataFrame, int]:
+        """Small files as one frame, for as long as they have this file's schema, and how many.
 
-    def read_alike(self, logs: Sequence[Log], request: Request) -> tuple[pl.DataFrame, int]:
-        """Small files as one frame, for as long as they have this file's schema, and how many."""
+        `skips` the keys that are constant in the first file, in the hope that they are in each.
+        """
         leaves, as_codes = self._leaves(request)
-        schema = self._file.metadata.schema
+        names, first = dict(zip(leaves, request.columns, strict=True)), self._file.metadata
+        keys = [leaf for leaf in self._texts(as_codes) if skips and request.labels and names[leaf] not in request.labels]
+        constants: dict[int, list[bytes | None]] = {leaf: [] for leaf in keys if _constant(first, range(first.num_row_groups), leaf)}
+        varying, schema = sorted(names.keys() - constants), first.schema
         tables, rows = [], 0
         for log in logs:
             if tables and (not log.path.endswith(".parquet") or rows > arrow.piece_rows(request)):
                 break
-            file = _File(log) if tables else self._file
+            file = _File(log, as_codes)
             if not file.metadata.schema.equals(schema):
                 break
-            tables.append(file.open(as_codes).read_all(sorted(leaves), use_threads=False))
+            for leaf, texts in constants.items():
+                texts.append(_constant(file.metadata, range(file.metadata.num_row_groups), leaf))
+                if not texts[-1]:
+                    return self.read_alike(logs, request, False)
+            tables.append(file.reader.read_all(varying, use_threads=False))
             rows += tables[-1].num_rows
-        table = arrow.flatten(pa.concat_tables(tables))
-        table = table.select([sorted(leaves).index(leaf) for leaf in leaves])
         numbers = np.array([log.number for log in logs[: len(tables)]], np.uint32)
         owners = from_numpy(np.repeat(numbers, [part.num_rows for part in tables]))
-        slabs = arrow.slabs_of(table.append_column(LOG, owners))
-        return arrow.to_frame(slabs, replace(request, columns=(*request.columns, LOG))), len(tables)
+        slabs = arrow.slabs_of(arrow.flatten(pa.concat_tables(tables)).append_column(LOG, owners))
+        frame = arrow.to_frame(slabs, replace(request, columns=(*(names[leaf] for leaf in varying), LOG)))
+        places = pl.Series(numbers).search_sorted(frame[LOG].cast(pl.UInt32))
+        texts = (pl.Series(names[leaf], own).cast(pl.String).cast(pl.Categorical) for leaf, own in constants.items())
+        return frame.with_columns(pl.col(LOG).cast(pl.UInt32), *(text.gather(places) for text in texts)), len(tables)
+
+    def _texts(self, leaves: list[int]) -> list[int]:
+        schema = self._file.metadata.schema
+        return [leaf for leaf in leaves if schema.column(leaf).logical_type.type == "STRING"]
+
+
+def _constant(metadata: pq.FileMetaData, groups: Iterable[int], leaf: int) -> bytes | None:
+    """The one text that the statistics say fills a column, which then need not be read."""
+    value = None
+    for group in groups:
+        facts = metadata.row_group(group).column(leaf).statistics
+        if facts is None or not facts.has_min_max or facts.null_count != 0:
+            return None
+        value = value or facts.min_raw
+        # Writers cut long statistics short, so long values may differ further on.
+        if value != facts.max_raw or value != facts.min_raw or not 0 < len(value) < 60:
+            return None
+    return value
 
 
 def _leaf_count(kind: pa.DataType) -> int:

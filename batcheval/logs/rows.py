@@ -148,11 +148,10 @@ class _Source:
             one = pl.Series([default], dtype=pl.Categorical)
             return one.new_from_index(0, self.raw.height)
 
-        def tidy(coded: pl.Series) -> pl.Series:
-            return values.blank_as_null(values.unpadded(coded.cast(pl.String))).cast(pl.Categorical)
-
         column = values.as_coded(self.raw[name])
-        return recode(column, tidy) if self._reader.typed_by_people else values.blank_as_null(column)
+        if self._reader.typed_by_people and values.may_be_padded(column):
+            column = recode(column, lambda coded: values.unpadded(coded.cast(pl.String)).cast(pl.Categorical))
+        return values.blank_as_null(column)
 
     def amounts(self, roles: Roles) -> dict[str, pl.Series]:
         separator = self._reader.separator
@@ -172,9 +171,11 @@ class _Source:
         column = self.raw[names[0]]
         if column.dtype in (pl.List, pl.Array):
             return values.as_coded(label_sets.from_lists(column))
+        is_set = self._plan.options.label_separator is not None
         if not self._reader.typed_by_people:
             return values.as_coded(column)
-        is_set = self._plan.options.label_separator is not None
+        if not is_set and self._reader.separator != ";" and not values.may_be_padded(coded := values.as_coded(column)):
+            return coded
 
         def tidy(coded: pl.Series) -> pl.Series:
             text = values.unpadded(coded.cast(pl.String))

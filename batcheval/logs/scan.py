@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SMALL_FILE = 1 << 18
-_BUNDLE = 64
+_BUNDLE = 256
 _WORTH_A_BAR = 1 << 26
 
 

@@ -6,7 +6,6 @@ import stat
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from batcheval.errors import InputError
@@ -38,7 +37,7 @@ def find_logs(
     others = set(map(_identity, besides))
     logs = [log for key, log in found.items() if key not in others] or list(found.values())
     return [
-        replace(log, number=number, constants={**log.constants, **constants})
+        log._replace(number=number, constants={**log.constants, **constants})
         for number, log in enumerate(logs)
     ]
 

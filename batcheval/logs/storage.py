@@ -127,7 +127,18 @@ class Content:
         return self._stream.read(size)
 
     def chunks(self, size: int = 1 << 22) -> Iterator[bytes]:
-        return iter(lambda: self.read(size), b"")
+        """All but the last have at least this size."""
+        return iter(lambda: self.read(size + self._to_line_end(size)), b"")
+
+    def _to_line_end(self, ahead: int) -> int:
+        # A chunk that ends with a line need not be copied to mend it.
+        if self.compression or not isinstance(self._file, io.FileIO) or ahead < 1 << 20:
+            return 0
+        start = self._file.tell()
+        self._file.seek(start + ahead)
+        length = self._file.read(1 << 14).find(b"\n") + 1
+        self._file.seek(start)
+        return length
 
     @property
     def done(self) -> float:

@@ -10,7 +10,7 @@ from batcheval.logs.log import Log
 from batcheval.logs.storage import Content
 from batcheval.options import Options
 
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 24
 _HEAD_BYTES = 1 << 18
 
 

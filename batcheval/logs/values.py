@@ -3,7 +3,7 @@
 import polars as pl
 
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.coded import is_coded, recode
+from batcheval.logs.coded import SMALL, is_coded, recode
 from batcheval.logs.log import NO_VALUE
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+$"
@@ -27,6 +27,11 @@ def as_text(column: pl.Series) -> pl.Series:
         text = column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if dtype.time_zone else ""))
         return text.str.replace(r"T00:00:00(\+00:00)?$", "")
     return column.dt.to_string() if dtype == pl.Duration else column.cast(pl.String)
+
+
+def may_be_padded(coded: pl.Series) -> bool:
+    """Quicker than changing nothing. A large column is taken to be, since few values need a look."""
+    return len(coded) >= SMALL or any(text != text.strip() for text in coded.unique().to_list() if text)
 
 
 def unpadded(text: pl.Series) -> pl.Series:
