@@ -95,7 +95,7 @@ def _of_class(
     sums = (
         scored.sums
         if scored.sums is not None
-        else histograms.sums(scored.blocks, 1, threads, rows_only=not losses)
+        else histograms.sums(scored.blocks, 1, threads, losses)
     )
     has_score, are_probabilities = pl.col("bin") != UNSCORED, (pl.col("bin") != OUTSIDE).all()
 
@@ -121,14 +121,10 @@ def _of_class(
 
 def _below(rows: Side, other: Side) -> tuple[Array, Array]:
     """For each of these rows, the weight in its group on the other side below it, and up to it."""
-    # Searching only the stretch that can match keeps the search in the processor's cache.
-    start, end = other.keys.searchsorted(rows.keys[0]), other.keys.searchsorted(rows.keys[-1], "right")
-    near = other.keys[start:end]
-    first = near.searchsorted(rows.keys)
-    has_ties = len(near) and (near.take(first, mode="clip") == rows.keys).any()
-    before = rows.spread(other.before(other.starts[:-1]))
-    below = other.before(first + start) - before
-    return below, other.before(near.searchsorted(rows.keys, "right") + start) - before if has_ties else below
+    first, before = other.search(rows.keys), rows.spread(other.before(other.starts[:-1]))
+    below = other.before(first) - before
+    has_ties = len(other.keys) and (other.keys.take(first, mode="clip") == rows.keys).any()
+    return below, other.before(other.search(rows.keys, "right")) - before if has_ties else below
 
 
 def _areas(ranking: Ranking, metrics: Sequence[str], z: float | None, threads: int) -> pl.DataFrame:
@@ -180,9 +176,9 @@ def calibration(scores: Scores, confusion: Confusion, bins: int, threads: int) -
             raise InputError(
                 f"A history keeps {BINS} calibration bins. Leave out {option('bins')}."
             )
-        sums = histograms.sums(scored.blocks, bins, threads) if scored.sums is None else scored.sums
+        sums = histograms.sums(scored.blocks, bins, threads, ["score"]) if scored.sums is None else scored.sums
         parts.append(sums.with_columns(class_column(scored.name, confusion)))
-    rows, same = pl.concat(parts), ("group", "class")
+    rows, same = pl.concat(parts, how="diagonal"), ("group", "class")
     probabilities = rows.filter(
         (pl.col("bin") != OUTSIDE).all().over(same), pl.col("bin") >= 0, pl.col("weight") > 0
     )

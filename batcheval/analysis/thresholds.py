@@ -11,7 +11,8 @@ from batcheval.counting.ranking import Ranking, rank
 from batcheval.counting.scores import Scores
 from batcheval.errors import InputError, option
 from batcheval.logs.predicate import columns_in, holds
-from batcheval.logs.tally import Array
+from batcheval.logs.tally import Array, run_starts
+from batcheval.logs.threads import each
 from batcheval.metrics.confusion import OUTCOMES, Confusion
 from batcheval.metrics.formulas import find
 from batcheval.metrics.statistics import Statistic, for_classes
@@ -19,7 +20,7 @@ from batcheval.metrics.tables import COLUMNS, class_value
 
 DEFAULT_METRICS = ("precision", "recall", "f1", "mcc", "fpr")
 POINTS = 200
-_CHUNK = 1 << 21
+_CHUNK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Goal:
             merit = class_value(statistic) * (1 if statistic.metric.higher_is_better else -1)
         else:
             merit = -self.cost()
-        rows = rows.filter(merit.round(13) == merit.round(13).max().over("group"))
+        rows = rows.with_columns(merit=merit)
+        rows = rows.filter(pl.col("merit") >= (pl.max("merit") - 1e-13).over("group")).drop("merit")
         rows = rows.sort(COLUMNS.fp + COLUMNS.fn, -pl.col("threshold"))
         return rows.unique("group", keep="first")
 
@@ -81,7 +83,7 @@ def thresholds(
     parts = [pl.DataFrame(schema=schema | {"class": confusion.labels.classes})]
     for scored in scores.parts(keys_of(confusion)):
         for ranking in rank(scored.blocks, threads):
-            rows = _best(ranking, goal) if goal else _at(ranking, _thinned(ranking, points))
+            rows = _best(ranking, goal, threads) if goal else _at(ranking, _thinned(ranking, points))
             parts.append(rows.with_columns(class_column(scored.name, confusion)))
     rows = pl.concat(parts)
     if goal:
@@ -95,12 +97,10 @@ def thresholds(
     return with_keys(rows, confusion, -pl.col("threshold"))
 
 
-def _best(ranking: Ranking, goal: Goal) -> pl.DataFrame:
-    keys = ranking.distinct()
-    parts = [
-        goal.best(_at(ranking, keys[start : start + _CHUNK]))
-        for start in range(0, len(keys), _CHUNK)
-    ]
+def _best(ranking: Ranking, goal: Goal, threads: int) -> pl.DataFrame:
+    sides = ranking.positives.keys, ranking.negatives.keys
+    stretches = [keys[start : start + _CHUNK] for keys in sides for start in range(0, len(keys), _CHUNK)]
+    parts = each(lambda keys: goal.best(_at(ranking, keys[run_starts(keys)])), stretches, threads=threads)
     if goal.fp_cost is not None:
         # Predicting nothing may be cheapest. It has no threshold.
         nothing = {
@@ -119,7 +119,7 @@ def _at(ranking: Ranking, keys: Array) -> pl.DataFrame:
     places, scores = ranking.split(keys)
     counts = {}
     for above, below, side in (("tp", "fn", ranking.positives), ("fp", "tn", ranking.negatives)):
-        edges, under = side.before(side.starts), side.before(np.searchsorted(side.keys, keys))
+        edges, under = side.before(side.starts), side.before(side.search(keys))
         counts |= {above: edges[places + 1] - under, below: under - edges[places]}
     columns = {name: counts[name].astype(float) for name in OUTCOMES}
     return pl.DataFrame(

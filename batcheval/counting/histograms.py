@@ -1,6 +1,6 @@
 """Summaries of scores that add across logs: sums by probability bin, and histograms for curves."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -19,25 +19,31 @@ AMOUNTS = ("positive", "negative", "positive_squared", "negative_squared")
 _EPSILON = np.finfo(float).eps
 
 
-def sums(blocks: Sequence[Block], bins: int, threads: int, rows_only: bool = False) -> pl.DataFrame:
+def sums(blocks: Sequence[Block], bins: int, threads: int, wanted: Collection[str] = SUMS) -> pl.DataFrame:
     """One row a group and bin. Bins are equally wide and hold their upper edge, as in scikit-learn."""
     edges = np.linspace(0, 1, bins + 1)[1:-1]
 
     def of_block(block: Block) -> pl.DataFrame:
         score, size = block.score, len(block.score)
         is_probability = (score >= 0) & (score <= 1)
-        place = np.searchsorted(edges, score) if bins > 1 else np.zeros(size, np.int8)
+        place = np.zeros(size, np.min_scalar_type(-bins))
+        for edge in edges if bins <= 32 else ():
+            place += (score > edge).view(np.int8)
+        place = place if bins <= 32 else np.searchsorted(edges, score)
         if not is_probability.all():
             place = np.where(is_probability, place, np.where(np.isnan(score), UNSCORED, OUTSIDE))
             score = np.where(is_probability, score, 0.5)
         values = {"n": block.n, "weight": block.weight, "positive": block.is_positive}
-        if not rows_only:
+        values |= {"score": score} if "score" in wanted else {}
+        if "brier" in wanted or "log_loss" in wanted:
             miss = np.abs(block.is_positive - score)
             chance = np.abs(~block.is_positive - score).clip(_EPSILON, 1 - _EPSILON)
-            values |= {"score": score, "log_loss": -np.log(chance), "brier": miss * miss}
+            values |= {"log_loss": -np.log(chance), "brier": miss * miss}
         given = {name: value for name, value in values.items() if value is not None}
-        weight = 1.0 if block.weight is None else block.weight
-        weighted = [value if name in SUMS[:2] else value * weight for name, value in given.items()]
+        weighted = [
+            value if name in SUMS[:2] else value.astype(float, copy=False) if block.weight is None else value * block.weight
+            for name, value in given.items()
+        ]
         low = int(block.group.min())
         columns = [
             Codes(block.group, int(block.group.max()) - low + 1, low),
@@ -53,10 +59,8 @@ def sums(blocks: Sequence[Block], bins: int, threads: int, rows_only: bool = Fal
         return pl.DataFrame(keys | {"n": n, "weight": n.astype(float)} | result)
 
     parts = each(of_block, [block for block in blocks if len(block.score)], threads=threads)
-    blank = {"group": pl.UInt32, "bin": pl.Int32, "n": pl.Int64} | dict.fromkeys(
-        SUMS[1 : 3 if rows_only else None], pl.Float64
-    )
-    return sum_by(pl.concat([pl.DataFrame(schema=blank), *parts]), ["group", "bin"])
+    blank = {"group": pl.UInt32, "bin": pl.Int32, "n": pl.Int64} | dict.fromkeys(SUMS[1:], pl.Float64)
+    return sum_by(pl.concat(parts or [pl.DataFrame(schema=blank)]), ["group", "bin"])
 
 
 @np.errstate(all="ignore")

@@ -12,8 +12,9 @@ from batcheval.counting import spelling
 from batcheval.counting.order import ordered
 from batcheval.counting.spelling import Spellings, as_whole, tidy
 from batcheval.errors import InputError, listing, option, quote
-from batcheval.logs.coded import distinct, translate
+from batcheval.logs.coded import SMALL, distinct, translate
 from batcheval.logs.label_sets import MEMBER, SCORED, SET, without_affixes
+from batcheval.logs.log import NO_VALUE
 from batcheval.options import Options
 
 _WRITTEN_LIST = re.compile(r"\s*\[.*\]\s*", re.DOTALL)
@@ -40,6 +41,10 @@ class Labels:
         written = {tidy(raw): name for raw, name in self.spellings.items() if name is not None}
         exact = {tidy(old): tidy(new) for old, new in self.rename.items()} | written | names
         return {as_whole(key) or key.casefold(): name for key, name in exact.items()} | exact
+
+    @cached_property
+    def _are_as_written(self) -> bool:
+        return all(raw == name for raw, name in self.spellings.items())
 
     def name(self, label: str) -> str:
         """The class that the user means by this label, in any of its spellings."""
@@ -78,11 +83,11 @@ class Labels:
 
     def apply(self, columns: Sequence[pl.Series], settled: bool = False) -> list[pl.Series]:
         """Columns of labels, raw or already settled, as columns of one Enum."""
+        if not self.multilabel and len(columns[0]) < SMALL // 10 and (settled or self._are_as_written):
+            return [column.cast(pl.String).cast(self.classes, strict=False) for column in columns]
         old = pl.concat(list(map(distinct, columns))).unique()
         new = old.cast(pl.String) if settled else self.table(old)
-        new = new.cast(
-            pl.Enum(new.drop_nulls().unique().sort()) if self.multilabel else self.classes
-        )
+        new = new.cast(pl.Enum(new.drop_nulls().unique().sort()) if self.multilabel else self.classes)
         return [translate(column, old, new) for column in columns]
 
 
@@ -143,13 +148,12 @@ def settle(
     if SCORED in predicted or (len(scored) == 1 and len(given) < len(predicted) and not multilabel):
         made[SCORED] = _other_class(next(iter(scored.values())), labels)
     every = {*names, *covered, *made.values(), *filter(None, [positive])}
-    return replace(labels, spellings=spellings | made, classes=ordered(every), scored=scored)
+    classes = labels.classes if every == names else ordered(every)
+    return replace(labels, spellings=spellings | made, classes=classes, scored=scored)
 
 
 def _refuse_written_lists(labels: list[str], options: Options) -> None:
-    written = [
-        label for label in labels if label.strip() and label.lower() not in spelling.NO_VALUE
-    ]
+    written = [label for label in labels if label.strip().lower() not in NO_VALUE]
     are_lists = all(map(_WRITTEN_LIST.fullmatch, written)) and not options.labels
     if are_lists and (example := next((label for label in written if "," in label), None)):
         raise InputError(
@@ -177,6 +181,8 @@ def _positive(labels: Labels, names: set[str], options: Options, is_made: bool) 
         return None
     if names and names <= spelling.BOOLEANS.keys():
         return "true"
+    if len(names) > 2:
+        return None
     one, zero = labels.name("1"), labels.name("0")
     return one if names <= {one, zero} and one != zero else None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from batcheval.logs.coded import distinct, translate
+from batcheval.logs.coded import SMALL, distinct, translate
 
 _DIGITS = re.compile(r"[0-9]+")
 
@@ -25,4 +25,7 @@ def ordered(names: Iterable[str]) -> pl.Enum:
 def in_natural_order(column: pl.Series, dtype: pl.Enum | None = None) -> pl.Series:
     values = distinct(column)
     text = values.cast(pl.String)
-    return translate(column, values, text.cast(dtype or ordered(text.to_list())))
+    dtype = dtype or ordered(text.to_list())
+    if len(column) < SMALL // 10:
+        return column.cast(pl.String).cast(dtype)
+    return translate(column, values, text.cast(dtype))

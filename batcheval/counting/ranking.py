@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -65,6 +65,11 @@ class Side:
     def before(self, places: Array) -> Array:
         """The weight of the rows before these places."""
         return places if self._running is None else self._running[places]
+
+    def search(self, keys: Array, side: Literal["left", "right"] = "left") -> Array:
+        """Where these sorted keys would go. Searching only their stretch keeps it in cache."""
+        start, end = self.keys.searchsorted(keys[0]), self.keys.searchsorted(keys[-1], "right")
+        return self.keys[start:end].searchsorted(keys, side) + start
 
     @cached_property
     def totals(self) -> Array:

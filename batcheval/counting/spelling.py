@@ -44,7 +44,8 @@ def settle(
     true: Collection[str], predicted: Collection[str], options: Options, known: Collection[str] = ()
 ) -> Spellings:
     """Each raw label's class, or None for no value. Names in `known` are kept where they fit."""
-    sides = [{raw: tidy(raw) for raw in side} for side in (true, predicted)]
+    tidied = {raw: tidy(raw) for raw in {*true, *predicted}}
+    sides = [{raw: tidied[raw] for raw in side} for side in (true, predicted)]
     sides = [_without_missing(side, other, options) for side, other in (sides, sides[::-1])]
     sides = [_renamed(side, options) for side in sides]
     names = [set(side.values()) for side in sides]
@@ -106,10 +107,12 @@ def _renamed(side: dict[str, str], options: Options) -> dict[str, str]:
 def _by_case(
     true: set[str], predicted: set[str], options: Options, known: Collection[str]
 ) -> dict[str, str]:
-    alike: dict[str, list[str]] = defaultdict(list)
-    for name in true | predicted:
-        alike[name.casefold()].append(name)
     same = {name: name for name in true | predicted}
+    if len(set(map(str.casefold, same))) == len(same):
+        return same
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in same:
+        alike[name.casefold()].append(name)
     clashes = sorted(sorted(names) for names in alike.values() if len(names) > 1)
     verdicts = [_case_verdict(set(names) & true, set(names) & predicted) for names in clashes]
     case = options.case or (verdicts[0] if len(set(verdicts)) == 1 else None)
@@ -138,7 +141,9 @@ def _check_comparable(true: set[str], predicted: set[str], *, options: Options) 
     strays = predicted - true - declared
     if not true or not strays:
         return
-    sample = f"(such as {listing(sorted(strays), 3).partition(' and ')[0]})"
+    if not any(map(_NUMBER.fullmatch, true | predicted)) and not BOOLEANS.keys() & (true | predicted):
+        return
+    sample = f"(such as {listing(sorted(strays)[:3])})"
     if _fractions(strays) and (not _fractions(true) or len(_fractions(strays)) > 2 * len(true) + 8):
         raise InputError(
             f"The predictions {sample} look like scores, not labels."

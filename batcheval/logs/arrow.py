@@ -8,8 +8,9 @@ import polars as pl
 import pyarrow as pa
 
 from batcheval.logs.collapse import Slab, collapse, factor
-from batcheval.logs.dictionaries import as_series, is_text
+from batcheval.logs.dictionaries import as_series, distinct_lists, from_numpy, is_text
 from batcheval.logs.factored import Factored
+from batcheval.logs.label_sets import from_lists
 from batcheval.logs.log import Log, Piece, Reader, Request, tell_apart
 from batcheval.logs.storage import Content, open_seekable
 
@@ -23,6 +24,9 @@ def piece_rows(request: Request) -> int:
 
 
 def to_piece(slabs: Iterable[Slab], request: Request) -> pl.DataFrame | Factored:
+    if request.collapse or request.factor:
+        are_labels = [name in request.labels for name in request.columns]
+        slabs = ([*map(_with_sets_as_text, slab, are_labels)] for slab in slabs)
     if not request.factor or not (slabs := list(slabs)):
         return to_frame(slabs, request)
     columns = dict(zip(request.columns, zip(*slabs, strict=True), strict=True))
@@ -31,6 +35,13 @@ def to_piece(slabs: Iterable[Slab], request: Request) -> pl.DataFrame | Factored
         return to_frame(slabs, request)
     by_row = [_series(name, columns[name], request) for name in columns if name not in names]
     return Factored(*found, pl.DataFrame(by_row))
+
+
+def _with_sets_as_text(array: pa.Array, is_label: bool) -> pa.Array:
+    if not (is_label and isinstance(array, pa.ListArray | pa.LargeListArray)):
+        return array
+    lists, places = distinct_lists(array)
+    return pa.DictionaryArray.from_arrays(from_numpy(places), from_lists(pl.Series(lists)).to_arrow(), safe=False)
 
 
 def to_frame(slabs: Iterable[Slab], request: Request) -> pl.DataFrame:

@@ -75,12 +75,13 @@ def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
     """`old` holds every value of the column once, and `new` what each becomes."""
     if old.is_empty():
         return new.extend_constant(None, len(column)).alias(column.name)
-    if not is_coded(column.dtype):
-        return column.replace_strict(old, new, default=None, return_dtype=new.dtype)
-    codes = old.to_physical()
+    rows, codes = (item.to_physical() if is_coded(item.dtype) else item for item in (column, old))
+    is_dense = len(column) >= SMALL and rows.dtype.is_integer() and codes.min() >= 0 and codes.max() < _WIDEST_RANGE  # type: ignore[operator]
+    if not is_dense:
+        return rows.replace_strict(codes, new, default=None, return_dtype=new.dtype)
     places = pl.zeros(int(codes.max()) + 1, pl.UInt32, eager=True)  # type: ignore[arg-type]
     places.scatter(codes, pl.int_range(len(old), dtype=pl.UInt32, eager=True))
-    return new.gather(places).gather(column.to_physical()).alias(column.name)
+    return new.gather(places).gather(rows).alias(column.name)
 
 
 def recode(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from batcheval.logs.tally import Array, Codes, look_up
+from batcheval.logs.tally import WIDEST_KEY, Array, Codes, key_type, look_up, rank_keys
 
 _WIDEST_RANGE = 1 << 15
 _SAMPLE = 1024
@@ -34,6 +34,11 @@ def _to_numpy(array: pa.Array) -> Array:
     return np.from_dlpack(array)
 
 
+def _bits(array: pa.Array, buffer: int) -> Array:
+    bits, start = np.frombuffer(array.buffers()[buffer], np.uint8), array.offset % 8
+    return np.unpackbits(bits[array.offset // 8 :], count=start + len(array), bitorder="little")[start:]
+
+
 _BOOLEANS = pa.Array.from_buffers(pa.bool_(), 2, [None, pa.py_buffer(b"\x02")])
 
 
@@ -42,12 +47,10 @@ def encode(array: pa.Array) -> Coded | None:
     kind = array.type
     if isinstance(array, pa.DictionaryArray):
         return _of_dictionary(array)
-    if pa.types.is_nested(kind) or pa.types.is_null(kind):
+    if pa.types.is_nested(kind) or pa.types.is_null(kind) or not len(array):
         return None
     if pa.types.is_boolean(kind) and not array.null_count:
-        bits, start = np.frombuffer(array.buffers()[1], np.uint8), array.offset % 8
-        flags = np.unpackbits(bits[array.offset // 8 :], count=start + len(array), bitorder="little")
-        return Coded(Codes(flags[start:], 2), _BOOLEANS)
+        return Coded(Codes(_bits(array, 1), 2), _BOOLEANS)
     if pa.types.is_integer(kind) and not array.null_count:
         numbers = _to_numpy(array)
         low = numbers.min()
@@ -62,10 +65,31 @@ def encode(array: pa.Array) -> Coded | None:
 def _of_dictionary(array: pa.DictionaryArray) -> Coded:
     values, indices = array.dictionary, array.indices
     if array.null_count:
-        codes = pl.Series(indices).cast(pl.Int32).fill_null(len(values)).to_numpy()
-        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
-        return Coded(Codes(codes, len(values)), values)
+        numbers = pa.Array.from_buffers(indices.type, len(array), [None, indices.buffers()[1]], 0, indices.offset)
+        codes = np.add(_to_numpy(numbers), 1, dtype=np.int32, casting="unsafe")
+        codes *= _bits(indices, 0)
+        return Coded(Codes(codes, len(values) + 1), pa.concat_arrays([pa.nulls(1, values.type), values]))
     return Coded(Codes(_to_numpy(indices), len(values)), values)
+
+
+def distinct_lists(array: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct lists, where they are short enough to tell, and the place of each row's."""
+    members = None if array.null_count else encode(array.flatten())
+    if members is None:
+        return array, np.arange(len(array), dtype=np.int32)
+    starts, base = _to_numpy(array.offsets), members.codes.size + 1
+    lengths = np.diff(starts)
+    if (space := base ** int(lengths.max())) >= WIDEST_KEY:
+        return array, np.arange(len(array), dtype=np.int32)
+    digits = translate(members.codes, np.arange(1, base, dtype=key_type(space)))
+    keys, firsts = np.zeros(len(array), digits.dtype), (starts[:-1] - starts[0]).astype(np.intp)
+    for place in range(lengths.max()):
+        keys *= base
+        keys += look_up(digits, firsts + place) * (lengths > place)
+    keys, places = rank_keys(keys, space)
+    examples = np.empty(len(keys), np.intp)
+    examples[places] = np.arange(len(array))
+    return array.take(from_numpy(examples)), places.astype(np.int32)
 
 
 def unify(dictionaries: Sequence[pa.Array]) -> tuple[pl.Series, list[Array]]:

@@ -58,6 +58,7 @@ class Request:
     columns: tuple[str, ...]
     # Whether equal rows may be merged, with their number in the column ROWS.
     collapse: bool
+    # Columns that are read only as labels.
     labels: tuple[str, ...] = ()
     # Columns that hold a different value in nearly every row, such as ids.
     unique: tuple[str, ...] = ()

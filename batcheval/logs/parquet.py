@@ -54,7 +54,7 @@ class ParquetReader(Reader):
         as_codes = [
             starts[place]
             for place, name in zip(places, request.columns, strict=True)
-            if is_text(schema.types[place]) and name not in request.unique
+            if is_text(getattr(schema.types[place], "value_type", schema.types[place])) and name not in request.unique
         ]
         return [starts[place] for place in places], as_codes
 
@@ -147,7 +147,7 @@ class ParquetReader(Reader):
 
     def _texts(self, leaves: list[int]) -> list[int]:
         schema = self._file.metadata.schema
-        return [leaf for leaf in leaves if schema.column(leaf).logical_type.type == "STRING"]
+        return [leaf for leaf in leaves if schema.column(leaf).logical_type.type == "STRING" and not schema.column(leaf).max_repetition_level]
 
 
 def _constant(metadata: pq.FileMetaData, groups: Iterable[int], leaf: int) -> bytes | None:

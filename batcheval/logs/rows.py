@@ -10,7 +10,7 @@ from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs import label_sets, times, values
 from batcheval.logs.coded import recode
 from batcheval.logs.ids import id_columns
-from batcheval.logs.log import ID, ID_REST, KEPT, LOG, ROWS, SCORE, TIME, TWIN, Log, Reader
+from batcheval.logs.log import ID, ID_REST, KEPT, LOG, ROWS, SCORE, TIME, TWIN, Log, Reader, named
 from batcheval.logs.predicate import meets
 from batcheval.logs.roles import Plan, Roles
 
@@ -80,6 +80,13 @@ def shape(
         source, is_kept = _Source(raw.filter(is_kept), reader, plan), None
     raw, each = source.raw, source if apart is None else _Source(apart.rows, reader, plan)
     columns, by_row = source.keys(roles), each.amounts(roles)
+    runs = None
+    if roles.time:
+        when = times.local_times(each.raw[roles.time], plan.options, plan.day_first)
+        runs = times.runs_of(when, plan.options.every)
+        by_row |= {TIME: when} if plan.per_log else {}
+        if apart is None:
+            columns["run"] = runs[0].gather(runs[1])
     if is_kept is not None:
         columns[KEPT] = is_kept
     if roles.id:
@@ -109,6 +116,9 @@ def shape(
     if apart is None:
         return Rows(pl.DataFrame(columns | by_row), roles, log, predictions, ROWS in raw.columns)
     apart = replace(apart, kinds=pl.DataFrame(columns), rows=pl.DataFrame(by_row))
+    if runs:
+        apart = replace(apart, kinds=apart.kinds.drop("run")).joined(runs[0].to_frame("run"), runs[1].to_numpy())
+        apart = replace(apart, kinds=apart.kinds.select(named(*columns)))
     return Rows(apart.kinds, roles, log, {}, apart=apart)
 
 
@@ -134,14 +144,7 @@ class _Source:
         sources = {"model": roles.model, "run": roles.run} | dict(roles.by)
         if self._plan.is_truth:
             del sources["model"]
-        keys = {name: self._key(column, DEFAULT_KEYS.get(name)) for name, column in sources.items()}
-        if roles.time:
-            options = self._plan.options
-            when = times.local_times(self.raw[roles.time], options, self._plan.day_first)
-            keys["run"] = times.runs_of(when, options.every)
-            if self._plan.per_log:
-                keys[TIME] = when
-        return keys
+        return {name: self._key(column, DEFAULT_KEYS.get(name)) for name, column in sources.items()}
 
     def _key(self, name: str | None, default: str | None) -> pl.Series:
         if name is None:

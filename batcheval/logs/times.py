@@ -123,17 +123,19 @@ def _from_numbers(numbers: pl.Series, zone: str) -> pl.Series:
     return result
 
 
-def runs_of(times: pl.Series, every: str | None) -> pl.Series:
-    """Each run is named by its start."""
-    starts = times.dt.truncate(_LENGTHS[every or "day"])
-    hours = (starts.to_physical() // 3_600_000_000).cast(pl.Int32)
-    spelling = "%Y-%m-%dT%H:%M" if every == "hour" else "%Y-%m-%d"
-
-    def name(values: pl.Series) -> pl.Series:
-        moments = (values.cast(pl.Int64) * 3_600_000_000).cast(LOCAL)
-        return moments.dt.to_string(spelling).cast(pl.Categorical)
-
-    return recode(hours, name)
+def runs_of(times: pl.Series, every: str | None) -> tuple[pl.Series, pl.Series]:
+    """Names of runs, each its start, and the place among them of each time's run."""
+    unit = 3_600_000_000 * (1 if every == "hour" else 24)
+    steps = (times.to_physical() // unit).cast(pl.Int32)
+    low, high = steps.min() or 0, steps.max() or 0
+    if high - low < len(steps) // 8:  # type: ignore[operator]
+        starts, places = pl.int_range(low, high + 1, eager=True), steps - low  # type: ignore[call-overload,operator]
+    else:
+        starts = steps.drop_nulls().unique().sort()
+        places = steps.rank("dense") - 1
+    moments = (starts.cast(pl.Int64) * unit).cast(LOCAL).dt.truncate(_LENGTHS[every or "day"])
+    names = moments.dt.to_string("%Y-%m-%dT%H:%M" if every == "hour" else "%Y-%m-%d")
+    return names.cast(pl.Categorical).extend_constant(None, 1), places.fill_null(len(names))
 
 
 def date_of(run: str | None) -> datetime | None:
