@@ -91,9 +91,13 @@ def of_verdicts(
         evaluation = be.evaluate(evaluation.counts(), count="n", by="slice", baseline="m0")
     table = evaluation.compare(["mcc", "f1", "macro_f1", "recall", "accuracy"])
     is_real = (pl.col("model") == "m1") & (gain > 0)
-    false = table.filter(~is_real).group_by("metric", "run").agg(pl.col("verdict").ne("unclear").any())
+    false = (
+        table.filter(~is_real).group_by("metric", "run").agg(pl.col("verdict").ne("unclear").any())
+    )
     found = table.filter(is_real).with_columns(pl.col("verdict") == "better")
-    shares = [part.group_by("metric").agg(pl.mean("verdict")).sort("metric") for part in (false, found)]
+    shares = [
+        part.group_by("metric").agg(pl.mean("verdict")).sort("metric") for part in (false, found)
+    ]
     return dict(shares[0].rows()), dict(shares[1].rows())
 
 

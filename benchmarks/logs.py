@@ -113,7 +113,9 @@ class Log:
             self.folder.mkdir(parents=True, exist_ok=True)
             log = self.frame()
             if "truth" in self.extras:
-                log.select("id", "y_true").unique("id", maintain_order=True).write_parquet(self.truth)
+                log.select("id", "y_true").unique("id", maintain_order=True).write_parquet(
+                    self.truth
+                )
                 log = log.drop("y_true")
             for number, part in enumerate(log.iter_slices(-(-log.height // self.files))):
                 self._write(part, str(self.folder / f"part{number}.{ending}"))
@@ -129,7 +131,9 @@ class Log:
         elif self.form == "duckdb":
             duckdb.from_arrow(log.to_arrow()).write_parquet(path)
         elif self.form in ("pyarrow", "plain"):
-            pq.write_table(log.to_arrow(), path, self.row_group, use_dictionary=self.form != "plain")
+            pq.write_table(
+                log.to_arrow(), path, self.row_group, use_dictionary=self.form != "plain"
+            )
         else:
             (log.write_csv if self.form == "csv" else log.write_ndjson)(path)
 

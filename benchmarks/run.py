@@ -4,35 +4,31 @@ Run: python -m benchmarks.run [SUITE ...] [--only TEXT] [--memory]
 """
 
 import argparse
-import multiprocessing
 import os
 import platform
 import statistics
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from benchmarks.timing import in_new_process, peak_megabytes, seconds
 from benchmarks.workloads import SUITES, Workload
 
-_LIBRARIES = ("polars", "duckdb", "pyarrow", "numpy", "pandas", "scikit-learn", "rapidstats", "polars-ds")
+_LIBRARIES = (
+    "polars",
+    "duckdb",
+    "pyarrow",
+    "numpy",
+    "pandas",
+    "scikit-learn",
+    "rapidstats",
+    "polars-ds",
+)
 _ROUNDS, _SECONDS = 7, 5
-
-
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def peak_megabytes() -> int:
-    """Of this process alone. getrusage would also count what its parent held."""
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
 
 
 def _contender(name: str, workload: Workload) -> Any:
@@ -73,9 +69,7 @@ def _time(workload: Workload) -> dict[str, list[float]]:
     for _ in range(_ROUNDS):
         for name, call in calls.items():
             if sum(times[name]) < _SECONDS:
-                start = time.perf_counter()
-                call(source, workload.log)
-                times[name].append(time.perf_counter() - start)
+                times[name].append(seconds(partial(call, source, workload.log)))
     return times
 
 
@@ -90,11 +84,15 @@ def _row(workload: Workload, with_memory: bool) -> tuple[str, float]:
     peer = min(workload.peers, key=middle.__getitem__)
     ratios = [theirs / ours for ours, theirs in zip(times["batcheval"], times[peer], strict=False)]
     cells = [
-        f"{name} {seconds:.3g} s" + (f", {in_new_process(_peak, name, workload)} MB" if with_memory else "")
-        for name, seconds in middle.items()
+        f"{name} {took:.3g} s"
+        + (f", {in_new_process(_peak, name, workload)} MB" if with_memory else "")
+        for name, took in middle.items()
     ]
     ratio = middle[peer] / middle["batcheval"]
-    return f"| {workload.name} | {ratio:.2f} ({min(ratios):.2f}–{max(ratios):.2f}) | {' | '.join(cells)} |", ratio
+    return (
+        f"| {workload.name} | {ratio:.2f} ({min(ratios):.2f}–{max(ratios):.2f}) | {' | '.join(cells)} |",
+        ratio,
+    )
 
 
 def main() -> None:

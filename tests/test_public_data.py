@@ -34,7 +34,9 @@ def test_the_reference_values_of_yardstick(public_data):
     for metric, plain in json.loads((folder / "reference_values.json").read_text()).items():
         for weight, values in ((None, plain), ("weight", plain.pop("case_weight", {}))):
             binary = be.evaluate(folder / "two_class_example.csv", positive="Class1", weight=weight)
-            several = be.evaluate(folder / "hpc_cv.csv", labels=["VF", "F", "M", "L"], weight=weight)
+            several = be.evaluate(
+                folder / "hpc_cv.csv", labels=["VF", "F", "M", "L"], weight=weight
+            )
             for kind, value in values.items():
                 prefix = kind.removesuffix("binary").removesuffix("multiclass").rstrip("_")
                 name = f"{prefix}_{names.get(metric, metric)}".lstrip("_")

@@ -138,7 +138,9 @@ def _areas(ranking: Ranking, metrics: Sequence[str], z: float | None, threads: i
             firsts = run_starts(rows.keys)
             lengths, firsts = np.diff(firsts, append=len(rows.keys)), firsts + start
             firsts[0] = positives.keys.searchsorted(rows.keys[0])
-            tp = rows.spread(positives.before(positives.starts[1:])) - positives.before(np.repeat(firsts, lengths))
+            tp = rows.spread(positives.before(positives.starts[1:])) - positives.before(
+                np.repeat(firsts, lengths)
+            )
             terms.append(tp / (tp + rows.spread(negatives.totals) - below))
         return [rows.sum(term if rows.weight is None else term * rows.weight) for term in terms]
 
@@ -146,7 +148,9 @@ def _areas(ranking: Ranking, metrics: Sequence[str], z: float | None, threads: i
     columns = {"roc_auc": (means[0] / negatives.totals).clip(0, 1), "average_precision": means[-1]}
     ends = _delong(ranking, columns["roc_auc"], z, threads) if z else {}
     columns = {name: columns[name] for name in metrics} | ends
-    return pl.DataFrame(columns, nan_to_null=True).with_columns(group=pl.Series(ranking.groups, dtype=pl.UInt32))
+    return pl.DataFrame(columns, nan_to_null=True).with_columns(
+        group=pl.Series(ranking.groups, dtype=pl.UInt32)
+    )
 
 
 def _delong(ranking: Ranking, area: Array, z: float, threads: int) -> dict[str, Array]:
@@ -164,7 +168,9 @@ def _delong(ranking: Ranking, area: Array, z: float, threads: int) -> dict[str, 
         spread += deviations / (side.totals**2 - squares)
     half = z * np.sqrt(spread)
     # A perfect ranking shows no variance; it is then as sure as a proportion of the rarer side.
-    low, high = np.where(half > 1e-12, (area - half, area + half), wilson(area, np.minimum(*sizes), z))
+    low, high = np.where(
+        half > 1e-12, (area - half, area + half), wilson(area, np.minimum(*sizes), z)
+    )
     return {"roc_auc_low": low.clip(0, area), "roc_auc_high": high.clip(area, 1)}
 
 
@@ -176,7 +182,11 @@ def calibration(scores: Scores, confusion: Confusion, bins: int, threads: int) -
             raise InputError(
                 f"A history keeps {BINS} calibration bins. Leave out {option('bins')}."
             )
-        sums = histograms.sums(scored.blocks, bins, threads, ["score"]) if scored.sums is None else scored.sums
+        sums = (
+            histograms.sums(scored.blocks, bins, threads, ["score"])
+            if scored.sums is None
+            else scored.sums
+        )
         parts.append(sums.with_columns(class_column(scored.name, confusion)))
     rows, same = pl.concat(parts, how="diagonal"), ("group", "class")
     probabilities = rows.filter(

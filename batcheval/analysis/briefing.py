@@ -116,7 +116,11 @@ class Briefing:
         for model in overview.board.filter(pl.col("n") > 0)["model"].head(DETAILED_MODELS):
             is_own = _is_among("model", [model])
             counts, amount = overview.shown.filter(is_own), pl.col(overview.shown.amount)
-            cells = counts.table().drop_nulls("y_true").sort(amount, descending=True, maintain_order=True)
+            cells = (
+                counts.table()
+                .drop_nulls("y_true")
+                .sort(amount, descending=True, maintain_order=True)
+            )
             share = (amount / amount.sum().over("y_true")).fill_nan(None)
             cells = cells.select("y_true", "y_pred", "n", share_of_class=share)
             details.append(
@@ -133,7 +137,10 @@ class Briefing:
     def curves(self) -> Curves | None:
         """Of the followed models, for the positive class or else the leader's weakest classes."""
         overview, scores = self.overview, self.scores
-        counts, labels = overview.shown.filter(_is_among("model", self.followed)), overview.counts.labels
+        counts, labels = (
+            overview.shown.filter(_is_among("model", self.followed)),
+            overview.counts.labels,
+        )
         if scores is None or not self.details or getattr(scores, "reweighted", False):
             return None
         weakest = self.details[0].classes.filter(pl.col("support") > 0).sort("f1", "class")["class"]
@@ -147,14 +154,24 @@ class Briefing:
         scored = replace(confusion(counts), labels=replace(labels, scored=chosen))
         level, threads = None if counts.reweighted else self.options.confidence, self.options.cores
         areas = auc.auc(scores, scored, (), level, threads)
-        points = thresholds.thresholds(scores, scored, (), _CURVE_POINTS, thresholds.Goal(), threads)
+        points = thresholds.thresholds(
+            scores, scored, (), _CURVE_POINTS, thresholds.Goal(), threads
+        )
         has_probabilities = areas["brier"].is_not_null().any()
-        bins = auc.calibration(scores, scored, auc.BINS, threads) if has_probabilities else areas.clear()
+        bins = (
+            auc.calibration(scores, scored, auc.BINS, threads)
+            if has_probabilities
+            else areas.clear()
+        )
         return Curves(*map(as_text, (areas, points, bins)))
 
 
 def _is_among(key: str, names: Sequence[str | None]) -> pl.Expr:
-    return pl.col(key).cast(pl.String).is_in(pl.Series(names, dtype=pl.String).implode(), nulls_equal=True)
+    return (
+        pl.col(key)
+        .cast(pl.String)
+        .is_in(pl.Series(names, dtype=pl.String).implode(), nulls_equal=True)
+    )
 
 
 @dataclass(frozen=True)

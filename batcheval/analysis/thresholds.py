@@ -83,7 +83,9 @@ def thresholds(
     parts = [pl.DataFrame(schema=schema | {"class": confusion.labels.classes})]
     for scored in scores.parts(keys_of(confusion)):
         for ranking in rank(scored.blocks, threads):
-            rows = _best(ranking, goal, threads) if goal else _at(ranking, _thinned(ranking, points))
+            rows = (
+                _best(ranking, goal, threads) if goal else _at(ranking, _thinned(ranking, points))
+            )
             parts.append(rows.with_columns(class_column(scored.name, confusion)))
     rows = pl.concat(parts)
     if goal:
@@ -99,8 +101,12 @@ def thresholds(
 
 def _best(ranking: Ranking, goal: Goal, threads: int) -> pl.DataFrame:
     sides = ranking.positives.keys, ranking.negatives.keys
-    stretches = [keys[start : start + _CHUNK] for keys in sides for start in range(0, len(keys), _CHUNK)]
-    parts = each(lambda keys: goal.best(_at(ranking, keys[run_starts(keys)])), stretches, threads=threads)
+    stretches = [
+        keys[start : start + _CHUNK] for keys in sides for start in range(0, len(keys), _CHUNK)
+    ]
+    parts = each(
+        lambda keys: goal.best(_at(ranking, keys[run_starts(keys)])), stretches, threads=threads
+    )
     if goal.fp_cost is not None:
         # Predicting nothing may be cheapest. It has no threshold.
         nothing = {

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import batcheval
 from batcheval.errors import InputError, printable, quote, suggestion
 from batcheval.options import pairs, parse
 
@@ -81,6 +82,4 @@ config = click.option(
 
 
 def configured_gates() -> list[Any]:
-    from batcheval.analysis.gates import Gate
-
-    return [Gate.of(entry) for entry in click.get_current_context().meta.get("gates", [])]
+    return [batcheval.Gate.of(entry) for entry in click.get_current_context().meta.get("gates", [])]

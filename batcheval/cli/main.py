@@ -1,5 +1,6 @@
 """The `batcheval` command: its subcommands, and what becomes of errors."""
 
+import gc
 import logging
 import os
 import sys
@@ -70,4 +71,8 @@ def _fail(message: str, status: int) -> int:
 
 def main() -> NoReturn:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    # Importing and leaving would otherwise spend much of a short command collecting garbage.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

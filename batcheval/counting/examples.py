@@ -51,7 +51,9 @@ def count_examples(job: Job) -> RawCounts:
     if truth:
         truth.add_unpredicted(raw)
     if raw.clashes:
-        clashes = pl.concat(raw.clashes).unique(["first", "second"], keep="first", maintain_order=True)
+        clashes = pl.concat(raw.clashes).unique(
+            ["first", "second"], keep="first", maintain_order=True
+        )
         raw.clashes = [_with_written_ids(clashes, job)]
     return raw
 
@@ -61,7 +63,10 @@ def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
     lengths: Lengths = Counter()
     blanks = {}
     with Spill(_bucket) as spill:
-        for side, logs, plan in (("truth", job.truth, job.truth_plan), ("logs", job.logs, job.plan)):
+        for side, logs, plan in (
+            ("truth", job.truth, job.truth_plan),
+            ("logs", job.logs, job.plan),
+        ):
             for piece in _pieces(logs, plan, notes, lengths) if plan else ():
                 spill.add(piece, side)
                 blanks[side] = blanks.get(side) or [piece.take(piece.kind[:0].copy())]
@@ -70,7 +75,10 @@ def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
         stride = BUCKETS if spill.on_disk else 1
         for found in spill:
             sides = blanks | found
-            both, count = with_one_id_type(sides["logs"] + sides.get("truth", [])), len(sides["logs"])
+            both, count = (
+                with_one_id_type(sides["logs"] + sides.get("truth", [])),
+                len(sides["logs"]),
+            )
             pieces = truth.join(both[:count], both[count:], stride, notes) if truth else both
             if KEPT in pieces[0].kinds.columns:
                 pieces = [piece.where(piece.kinds[KEPT]) for piece in pieces]
@@ -78,9 +86,13 @@ def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
             yield _without_repeats(pieces, stride, job)
 
 
-def _pieces(logs: Sequence[Log], plan: Plan, notes: RawCounts, lengths: Lengths) -> Iterator[Factored]:
+def _pieces(
+    logs: Sequence[Log], plan: Plan, notes: RawCounts, lengths: Lengths
+) -> Iterator[Factored]:
     def factored(rows: Rows) -> tuple[Rows, list[Factored]]:
-        pieces = [replace(piece, rows=piece.rows.drop(TIME, strict=False)) for piece in rows.factored()]
+        pieces = [
+            replace(piece, rows=piece.rows.drop(TIME, strict=False)) for piece in rows.factored()
+        ]
         if not plan.is_truth:
             check_limits(pieces[0].kinds.select(pl.col("^y_(true|pred)$")), plan.options)
         return rows, pieces
@@ -139,8 +151,12 @@ def _with_written_ids(rows: pl.DataFrame, job: Job) -> pl.DataFrame:
         if len(written) < len(set(keys)) and plan:
             opened = Opened(log, plan)
             for ids in opened.values(opened.roles.id or ""):
-                ids = ids.cast(pl.String).str.strip_chars() if opened.reader.typed_by_people else ids
-                found = with_rest(pl.DataFrame(id_columns(ids))).with_columns(text=ids.cast(pl.String))
+                ids = (
+                    ids.cast(pl.String).str.strip_chars() if opened.reader.typed_by_people else ids
+                )
+                found = with_rest(pl.DataFrame(id_columns(ids))).with_columns(
+                    text=ids.cast(pl.String)
+                )
                 found = found.filter(pl.col(ID).cast(pl.Int64).is_in([key[0] for key in keys]))
                 written |= {row[:2]: row[2] for row in found.rows() if row[:2] in keys}
     return rows.with_columns(pl.Series(ID, [written.get(key, "?") for key in keys])).drop(ID_REST)

@@ -19,7 +19,9 @@ AMOUNTS = ("positive", "negative", "positive_squared", "negative_squared")
 _EPSILON = np.finfo(float).eps
 
 
-def sums(blocks: Sequence[Block], bins: int, threads: int, wanted: Collection[str] = SUMS) -> pl.DataFrame:
+def sums(
+    blocks: Sequence[Block], bins: int, threads: int, wanted: Collection[str] = SUMS
+) -> pl.DataFrame:
     """One row a group and bin. Bins are equally wide and hold their upper edge, as in scikit-learn."""
     edges = np.linspace(0, 1, bins + 1)[1:-1]
 
@@ -41,7 +43,11 @@ def sums(blocks: Sequence[Block], bins: int, threads: int, wanted: Collection[st
             values |= {"log_loss": -np.log(chance), "brier": miss * miss}
         given = {name: value for name, value in values.items() if value is not None}
         weighted = [
-            value if name in SUMS[:2] else value.astype(float, copy=False) if block.weight is None else value * block.weight
+            value
+            if name in SUMS[:2]
+            else value.astype(float, copy=False)
+            if block.weight is None
+            else value * block.weight
             for name, value in given.items()
         ]
         low = int(block.group.min())
@@ -59,7 +65,9 @@ def sums(blocks: Sequence[Block], bins: int, threads: int, wanted: Collection[st
         return pl.DataFrame(keys | {"n": n, "weight": n.astype(float)} | result)
 
     parts = each(of_block, [block for block in blocks if len(block.score)], threads=threads)
-    blank = {"group": pl.UInt32, "bin": pl.Int32, "n": pl.Int64} | dict.fromkeys(SUMS[1:], pl.Float64)
+    blank = {"group": pl.UInt32, "bin": pl.Int32, "n": pl.Int64} | dict.fromkeys(
+        SUMS[1:], pl.Float64
+    )
     return sum_by(pl.concat(parts or [pl.DataFrame(schema=blank)]), ["group", "bin"])
 
 

@@ -83,11 +83,17 @@ class Labels:
 
     def apply(self, columns: Sequence[pl.Series], settled: bool = False) -> list[pl.Series]:
         """Columns of labels, raw or already settled, as columns of one Enum."""
-        if not self.multilabel and len(columns[0]) < SMALL // 10 and (settled or self._are_as_written):
+        if (
+            not self.multilabel
+            and len(columns[0]) < SMALL // 10
+            and (settled or self._are_as_written)
+        ):
             return [column.cast(pl.String).cast(self.classes, strict=False) for column in columns]
         old = pl.concat(list(map(distinct, columns))).unique()
         new = old.cast(pl.String) if settled else self.table(old)
-        new = new.cast(pl.Enum(new.drop_nulls().unique().sort()) if self.multilabel else self.classes)
+        new = new.cast(
+            pl.Enum(new.drop_nulls().unique().sort()) if self.multilabel else self.classes
+        )
         return [translate(column, old, new) for column in columns]
 
 

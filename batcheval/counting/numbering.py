@@ -28,14 +28,18 @@ def with_one_id_type(pieces: Sequence[Factored]) -> list[Factored]:
     texts = [piece.rows[ID_REST] for piece in pieces if ID_REST in piece.rows.columns]
     if len(texts) in (0, len(pieces)):
         return list(pieces)
-    has_integers = any(piece.rows[ID].count() for piece in pieces if ID_REST not in piece.rows.columns)
+    has_integers = any(
+        piece.rows[ID].count() for piece in pieces if ID_REST not in piece.rows.columns
+    )
     if has_integers and not any((rest & 1).any() for rest in texts):
         return [replace(piece, rows=piece.rows.drop(ID_REST, strict=False)) for piece in pieces]
     return [replace(piece, rows=with_rest(piece.rows)) for piece in pieces]
 
 
 def with_rest(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows if ID_REST in rows.columns else rows.with_columns(pl.lit(0, pl.Int64).alias(ID_REST))
+    return (
+        rows if ID_REST in rows.columns else rows.with_columns(pl.lit(0, pl.Int64).alias(ID_REST))
+    )
 
 
 class Ranks:
@@ -44,7 +48,9 @@ class Ranks:
     def __init__(self, columns: Sequence[pl.Series]) -> None:
         values = pl.concat([distinct(column) for column in columns]).unique()
         codes = values.to_physical().to_numpy()
-        self.values = values.extend_constant(None, int(any(column.has_nulls() for column in columns)))
+        self.values = values.extend_constant(
+            None, int(any(column.has_nulls() for column in columns))
+        )
         self._null = int(codes.max(initial=0)) + 1
         self._ranks = np.full(self._null + 1, len(codes), np.intp)
         self._ranks[codes] = np.arange(len(codes))
@@ -61,11 +67,16 @@ def number(pieces: Sequence[Factored], by_run: bool, stride: int, threads: int) 
     dtype = np.int32 if rows < 1 << 29 else np.int64
 
     def key(piece: Factored) -> tuple[Array, Array]:
-        first, rest = (with_rest(piece.rows)[name].cast(pl.Int64).fill_null(0).to_numpy() for name in (ID, ID_REST))
+        first, rest = (
+            with_rest(piece.rows)[name].cast(pl.Int64).fill_null(0).to_numpy()
+            for name in (ID, ID_REST)
+        )
         return first, rest + piece.spread(runs.of(piece.kinds["run"]) << 48) if by_run else rest
 
     is_whole = ID_REST not in pieces[0].rows.columns
-    found = _by_value(pieces, runs if by_run else None, stride, dtype, threads) if is_whole else None
+    found = (
+        _by_value(pieces, runs if by_run else None, stride, dtype, threads) if is_whole else None
+    )
     found = found or _by_hashing(pieces, key, dtype, threads)
     for numbers, own in zip(found.numbers, ids, strict=True):
         if own.has_nulls():
@@ -73,9 +84,16 @@ def number(pieces: Sequence[Factored], by_run: bool, stride: int, threads: int) 
     return found
 
 
-def _by_value(pieces: Sequence[Factored], runs: Ranks | None, stride: int, dtype: Any, threads: int) -> Numbering | None:
+def _by_value(
+    pieces: Sequence[Factored], runs: Ranks | None, stride: int, dtype: Any, threads: int
+) -> Numbering | None:
     """Each run gets the stretch from its lowest id to its highest. None if those lie far apart."""
-    ends: list[Any] = [end for piece in pieces for end in (piece.rows[ID].min(), piece.rows[ID].max()) if end is not None]
+    ends: list[Any] = [
+        end
+        for piece in pieces
+        for end in (piece.rows[ID].min(), piece.rows[ID].max())
+        if end is not None
+    ]
     low, high, count = min(ends, default=0), max(ends, default=0), runs.size if runs else 1
     if (span := (high - low) // stride + 1) >= 1 << 62:
         return None
@@ -91,7 +109,9 @@ def _by_value(pieces: Sequence[Factored], runs: Ranks | None, stride: int, dtype
     def bounds(piece: Factored, numbers: Array) -> tuple[Array, Array]:
         firsts, lasts = np.full(count, span), np.full(count, -1)
         by_kind = [np.full(piece.kinds.height, end, numbers.dtype) for end in (span - 1, 0)]
-        for extreme, own, by_run in zip((np.minimum, np.maximum), by_kind, (firsts, lasts), strict=True):
+        for extreme, own, by_run in zip(
+            (np.minimum, np.maximum), by_kind, (firsts, lasts), strict=True
+        ):
             extreme.at(own, piece.kind, numbers)
             extreme.at(by_run, ranks(piece), own)
         return firsts, lasts
@@ -113,7 +133,9 @@ def _by_value(pieces: Sequence[Factored], runs: Ranks | None, stride: int, dtype
     return Numbering(each(place, pieces, numbers, threads=threads), size)
 
 
-def _by_hashing(pieces: Sequence[Any], key: Any, dtype: Any, threads: int, seed: int = 0) -> Numbering:
+def _by_hashing(
+    pieces: Sequence[Any], key: Any, dtype: Any, threads: int, seed: int = 0
+) -> Numbering:
     """Each slot of a table goes to one key that hashes to it. The other keys try a new table."""
     factors = np.random.default_rng(seed).integers(1 << 62, size=2) * 2 + 1
 
@@ -129,7 +151,9 @@ def _by_hashing(pieces: Sequence[Any], key: Any, dtype: Any, threads: int, seed:
         hashes = hashed(*key(piece))
         return hashes[hashes < (1 << 64) // _SAMPLED]
 
-    expected = _SAMPLED * pl.Series(np.concatenate(each(sample, pieces, threads=threads))).n_unique()
+    expected = (
+        _SAMPLED * pl.Series(np.concatenate(each(sample, pieces, threads=threads))).n_unique()
+    )
     bits = (3 * expected + 1024).bit_length()
     owners = np.zeros(1 << bits, np.complex128)
 

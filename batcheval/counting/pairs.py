@@ -52,10 +52,15 @@ def count_pairs(
     def count(piece: Factored, numbers: Array) -> tuple[list[pl.DataFrame], bool]:
         numbers, joints = numbers.astype(np.intp), []
         for answer in answers.values():
-            table = answer.table.to_frame("y_baseline").with_columns((pl.int_range(pl.len()) > 0).alias(_SHARED))
+            table = answer.table.to_frame("y_baseline").with_columns(
+                (pl.int_range(pl.len()) > 0).alias(_SHARED)
+            )
             joints.append(count_kinds(piece, plan, table, look_up(answer.codes, numbers)))
         # All models must agree on an example's truth. Usually the baseline has told it already.
-        agrees = plan.options.truth is not None or (look_up(truths.codes, numbers) == piece.spread(truths.of(piece))).all()
+        agrees = (
+            plan.options.truth is not None
+            or (look_up(truths.codes, numbers) == piece.spread(truths.of(piece))).all()
+        )
         return joints, bool(agrees)
 
     each(scatter, pieces, examples.numbers, threads=threads)
@@ -63,11 +68,17 @@ def count_pairs(
     for name, parts in zip(baselines, zip(*counted, strict=True), strict=True):
         joint = merged(pl.concat(parts))
         raw.cells = raw.cells or [merged(joint.drop("y_baseline", _SHARED))]
-        joint = joint.filter(_SHARED, pl.col("model").ne_missing(name)).drop(_SHARED, LISTED, strict=False)
+        joint = joint.filter(_SHARED, pl.col("model").ne_missing(name)).drop(
+            _SHARED, LISTED, strict=False
+        )
         raw.pairs.append(joint.with_columns(baseline=pl.lit(name, pl.Categorical)))
-    doubtful = [item for item in zip(pieces, examples.numbers, agreements, strict=True) if not item[2]]
+    doubtful = [
+        item for item in zip(pieces, examples.numbers, agreements, strict=True) if not item[2]
+    ]
     for piece, numbers, _ in doubtful:
         is_new = look_up(truths.codes, numbers) == 0
-        truths.learn(piece, np.where(is_new, numbers, examples.size), piece.kinds["y_true"].is_not_null())
+        truths.learn(
+            piece, np.where(is_new, numbers, examples.size), piece.kinds["y_true"].is_not_null()
+        )
         note_clashes(piece, truths.table, look_up(truths.codes, numbers), raw)
     return raw

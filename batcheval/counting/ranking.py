@@ -88,7 +88,10 @@ class Side:
         step = max(_STRETCH, 16 * len(self.starts))
 
         def of_stretch(start: int) -> list[Array]:
-            keys, *amounts = (None if item is None else item[start : start + step] for item in (self.keys, self.weight, self.square))
+            keys, *amounts = (
+                None if item is None else item[start : start + step]
+                for item in (self.keys, self.weight, self.square)
+            )
             assert keys is not None
             return of_rows(start, Side(keys, (self.starts - start).clip(0, len(keys)), *amounts))
 

@@ -82,12 +82,16 @@ def count_rows(rows: Rows, plan: Plan) -> RawCounts:
         raw.cells.append(frame if rows.collapsed else _count_frame(frame, plan))
         for name, y_baseline in zip(baselines, beside, strict=True):
             if frame.height and frame["model"][0] != name:
-                both = frame.with_columns(baseline=pl.lit(name, pl.Categorical), y_baseline=y_baseline)
+                both = frame.with_columns(
+                    baseline=pl.lit(name, pl.Categorical), y_baseline=y_baseline
+                )
                 raw.pairs.append(_count_frame(both, plan))
     if rows.apart is not None:
         raw.cells.append(count_kinds(rows.apart, plan))
     if plan.only is not None:
-        raw.cells, raw.pairs = ([item.filter(plan.keeps(item)) for item in found] for found in (raw.cells, raw.pairs))
+        raw.cells, raw.pairs = (
+            [item.filter(plan.keeps(item)) for item in found] for found in (raw.cells, raw.pairs)
+        )
     check_limits(raw.cells[-1], plan.options)
     return raw
 

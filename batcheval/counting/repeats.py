@@ -47,6 +47,8 @@ def settled(pieces: Sequence[Factored], duplicates: str) -> Factored:
     if duplicates == "keep":
         # The second row of an id is paired with the baseline's second row of that id.
         rest = pl.col(ID_REST) + pl.int_range(pl.len()).over(_SAME) * 256
-        return Factored(whole.kinds, whole.kind, whole.rows.with_columns(rows.select(rest).to_series()))
+        return Factored(
+            whole.kinds, whole.kind, whole.rows.with_columns(rows.select(rest).to_series())
+        )
     is_kept = _SAME.is_first_distinct() if duplicates == "first" else _SAME.is_last_distinct()
     return whole.take(rows.select(is_kept | pl.col(ID).is_null()).to_series().arg_true().to_numpy())

@@ -92,23 +92,39 @@ class LogScores:
             raise InputError(_CHANGED)
         labels, first = self.counts.labels, _strata(self.counts)
         found = self.strata.join(
-            groups.with_row_index(_GROUP), on=groups.columns, how="left", nulls_equal=True, maintain_order="left"
+            groups.with_row_index(_GROUP),
+            on=groups.columns,
+            how="left",
+            nulls_equal=True,
+            maintain_order="left",
         )
         strata = first.drop("n").hstack([found[_GROUP], found[_FACTOR]])
         threads = self.job.plan.options.cores
-        with Spill(lambda piece: look_up((piece.kinds[_GROUP] % BUCKETS).to_numpy(), piece.kind)) as spill:
+        with Spill(
+            lambda piece: look_up((piece.kinds[_GROUP] % BUCKETS).to_numpy(), piece.kind)
+        ) as spill:
             for piece in self._pieces(strata):
                 spill.add(piece)
             for sides in spill:
                 for column, name in labels.scored.items():
                     blocks = partial(_blocks, column=SCORE + column, name=name, labels=labels)
-                    yield Scored(name, [block for own in each(blocks, sides.get("", []), threads=threads) for block in own])
+                    yield Scored(
+                        name,
+                        [
+                            block
+                            for own in each(blocks, sides.get("", []), threads=threads)
+                            for block in own
+                        ],
+                    )
 
     def _pieces(self, strata: pl.DataFrame) -> Iterator[Factored]:
         job = self.job.with_plan(scores=True, options=replace(self.job.plan.options, baseline=()))
 
         def placed(rows: Rows) -> list[Factored]:
-            return [self._placed(piece.where(job.plan.keeps(piece.kinds)), strata) for piece in rows.factored()]
+            return [
+                self._placed(piece.where(job.plan.keeps(piece.kinds)), strata)
+                for piece in rows.factored()
+            ]
 
         if job.plan.ids:
             truth = Truth(job.truth_plan, False) if job.truth_plan else None
@@ -122,10 +138,14 @@ class LogScores:
         keys, kinds = self.counts.keys, piece.kinds
         raw = [*(kinds[key] for key in keys), *self.counts.labels.apply([kinds["y_true"]])]
         settled = pl.DataFrame(
-            column if column.name == LOG else column.cast(pl.String).cast(strata.schema[column.name], strict=False)
+            column
+            if column.name == LOG
+            else column.cast(pl.String).cast(strata.schema[column.name], strict=False)
             for column in raw
         )
-        found = settled.join(strata, on=named(*settled.columns), how="left", nulls_equal=True, maintain_order="left")
+        found = settled.join(
+            strata, on=named(*settled.columns), how="left", nulls_equal=True, maintain_order="left"
+        )
         # A run outside `since` and `until` is unknown here, and must not pass for a missing one.
         is_kept = found[_GROUP].is_not_null() & (settled["run"].is_null() == kinds["run"].is_null())
         rows = piece.rows.drop(ID, ID_REST, TIME, strict=False)
@@ -152,11 +172,15 @@ def _blocks(piece: Factored, column: str, name: str, labels: Labels) -> list[Blo
     blocks, start = [], 0
     for rows in piece.rows.iter_slices(_BLOCK_ROWS):
         kind, start = piece.kind[start : start + rows.height].astype(np.intp), start + rows.height
-        n, weight, square = (rows[key].to_numpy() if key in rows.columns else None for key in AMOUNTS)
+        n, weight, square = (
+            rows[key].to_numpy() if key in rows.columns else None for key in AMOUNTS
+        )
         if weight is None and n is not None:
             weight = square = n.astype(float)
         if (factor != 1).any():
             weight = look_up(factor, kind) * (1 if weight is None else weight)
         score = rows[column].to_numpy() if column in rows.columns else np.full(rows.height, np.nan)
-        blocks.append(Block(look_up(group, kind), look_up(is_positive, kind), score, n, weight, square))
+        blocks.append(
+            Block(look_up(group, kind), look_up(is_positive, kind), score, n, weight, square)
+        )
     return blocks

@@ -141,7 +141,9 @@ def _check_comparable(true: set[str], predicted: set[str], *, options: Options) 
     strays = predicted - true - declared
     if not true or not strays:
         return
-    if not any(map(_NUMBER.fullmatch, true | predicted)) and not BOOLEANS.keys() & (true | predicted):
+    if not any(map(_NUMBER.fullmatch, true | predicted)) and not BOOLEANS.keys() & (
+        true | predicted
+    ):
         return
     sample = f"(such as {listing(sorted(strays)[:3])})"
     if _fractions(strays) and (not _fractions(true) or len(_fractions(strays)) > 2 * len(true) + 8):

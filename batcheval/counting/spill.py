@@ -43,7 +43,9 @@ class Spill:
 
     def add(self, piece: Factored, side: str = "") -> None:
         self._held[side].append(piece)
-        self._bytes += int(piece.kinds.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
+        self._bytes += (
+            int(piece.kinds.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
+        )
         if self._bytes > (MEMORY_BYTES // 8 if self.on_disk else MEMORY_BYTES):
             self._write()
 
@@ -90,15 +92,25 @@ def together(pieces: Sequence[Factored]) -> Factored:
         return pieces[0]
     every = Factored.of(pl.concat(piece.kinds for piece in pieces), [])
     places = np.split(every.kind, np.cumsum([piece.kinds.height for piece in pieces])[:-1])
-    kind = np.concatenate([look_up(own, piece.kind) for own, piece in zip(places, pieces, strict=True)])
-    return Factored(every.kinds, kind, pl.concat((piece.rows for piece in pieces), how="diagonal_relaxed", rechunk=True))
+    kind = np.concatenate(
+        [look_up(own, piece.kind) for own, piece in zip(places, pieces, strict=True)]
+    )
+    return Factored(
+        every.kinds,
+        kind,
+        pl.concat((piece.rows for piece in pieces), how="diagonal_relaxed", rechunk=True),
+    )
 
 
 def rebatched(pieces: list[Factored], rows: int = _BATCH_ROWS) -> Iterator[Factored]:
     """Empties the list. Small neighbours are joined, since every piece has a fixed cost."""
     while pieces:
         count, height = 1, len(pieces[0])
-        while count < len(pieces) and height < rows and pieces[count].rows.columns == pieces[0].rows.columns:
+        while (
+            count < len(pieces)
+            and height < rows
+            and pieces[count].rows.columns == pieces[0].rows.columns
+        ):
             count, height = count + 1, height + len(pieces[count])
         yield together(pieces[:count])
         del pieces[:count]

@@ -35,10 +35,15 @@ class Truth:
         options, truth = self._plan.options, together(truths)
         numbers, size = number([truth, *pieces], self._plan.by_run, stride, options.cores)
         chosen = self._choose(truth, numbers[0], size, raw)
-        listed = Factored(truth.kinds, chosen[chosen < truth.kinds.height], pl.DataFrame()).summed([])
+        listed = Factored(truth.kinds, chosen[chosen < truth.kinds.height], pl.DataFrame()).summed(
+            []
+        )
         self._listed.append(listed.select(named(*self._keys, "n")))
         # Two more rows stand for the examples that the truth does not list, and for rows with no id.
-        others = {"y_true": pl.Series([options.truth_default, None], dtype=pl.Categorical), _FOUND: False}
+        others = {
+            "y_true": pl.Series([options.truth_default, None], dtype=pl.Categorical),
+            _FOUND: False,
+        }
         table = truth.kinds.drop("run").with_columns(pl.lit(True).alias(_FOUND))
         table = pl.concat([table, pl.DataFrame(others)], how="diagonal", rechunk=True)
 
@@ -48,13 +53,23 @@ class Truth:
         joined = each(label, pieces, numbers[1:], threads=options.cores)
         found = named("model", *self._keys)
         if options.duplicates:
-            rows = (piece.frame().filter(_FOUND).select(found, pl.Series(ID, own).filter(piece.kinds[_FOUND].gather(piece.kind))) for piece, own in zip(joined, numbers[1:], strict=True))
+            rows = (
+                piece.frame()
+                .filter(_FOUND)
+                .select(found, pl.Series(ID, own).filter(piece.kinds[_FOUND].gather(piece.kind)))
+                for piece, own in zip(joined, numbers[1:], strict=True)
+            )
             self._predicted.append(merged(pl.concat(rows).unique().drop(ID)))
         else:
             cells = each(lambda piece: piece.summed([]), joined, threads=options.cores)
             self._predicted.append(merged(pl.concat(cells).filter(_FOUND).select(found, "n")))
-        is_listed = [(pl.col(_FOUND) & pl.col("y_true").is_not_null()).alias(LISTED)] * self._per_log
-        return [replace(piece, kinds=piece.kinds.with_columns(is_listed).drop(_FOUND)) for piece in joined]
+        is_listed = [
+            (pl.col(_FOUND) & pl.col("y_true").is_not_null()).alias(LISTED)
+        ] * self._per_log
+        return [
+            replace(piece, kinds=piece.kinds.with_columns(is_listed).drop(_FOUND))
+            for piece in joined
+        ]
 
     def _choose(self, truth: Factored, examples: Array, size: int, raw: RawCounts) -> Array:
         """The kind of the row that speaks for each example: one with a label, if there is one."""
@@ -82,7 +97,9 @@ class Truth:
             return
         keys = named("model", *self._keys)
         listed, predicted = (merged(pl.concat(parts)) for parts in (self._listed, self._predicted))
-        expected = raw.all_cells().select("model", "run").unique().join(listed, on="run", nulls_equal=True)
+        expected = (
+            raw.all_cells().select("model", "run").unique().join(listed, on="run", nulls_equal=True)
+        )
         lacking = (
             expected.join(predicted, on=keys, how="left", nulls_equal=True)
             .select(keys, unpredicted=pl.col("n") - pl.col("n_right").fill_null(0))
@@ -96,5 +113,7 @@ def note_clashes(piece: Factored, labels: pl.Series, places: Array, raw: RawCoun
     both = piece.joined(labels.to_frame("second"), places)
     both = both.where((both.kinds["y_true"] != both.kinds["second"]).fill_null(False))
     if len(both):
-        clashes = with_rest(both.frame()).select("run", pl.col(ID).cast(pl.Int64), ID_REST, "second", first="y_true")
+        clashes = with_rest(both.frame()).select(
+            "run", pl.col(ID).cast(pl.Int64), ID_REST, "second", first="y_true"
+        )
         raw.clashes.append(clashes.unique(["first", "second"], keep="first", maintain_order=True))

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,12 @@ class Entry(NamedTuple):
 
 
 def keys_of(log: Log) -> str:
-    return json.dumps(log.keys, sort_keys=True) if log.constants or log.hive else "{}"
+    return _as_json(tuple(log.keys.items()))
+
+
+@lru_cache(maxsize=1024)
+def _as_json(keys: tuple[tuple[str, str | None], ...]) -> str:
+    return json.dumps(dict(keys), sort_keys=True)
 
 
 def _content(log: Log, plan: Plan) -> Iterable[bytes]:
@@ -42,7 +47,10 @@ def _content(log: Log, plan: Plan) -> Iterable[bytes]:
         opened = Opened(log, plan)
         request = replace(opened.request(), collapse=False, factor=False)
         with storage.reading(log):
-            yield from (pl.DataFrame(piece()).write_ndjson().encode() for piece in opened.reader.pieces(request))
+            yield from (
+                pl.DataFrame(piece()).write_ndjson().encode()
+                for piece in opened.reader.pieces(request)
+            )
         return
     with storage.reading(log), storage.Content(log) as content:
         yield from content.chunks()

@@ -25,7 +25,7 @@ _FOR_READING = ("by", "labels", "positive", "zero_division")
 
 def portable(path: str, history: Path) -> str:
     """Relative to the history's folder if it lies below, so that the folder can move."""
-    return path.removeprefix(history.parent.as_posix() + "/")
+    return path.removeprefix(history.as_posix().rpartition("/")[0] + "/")
 
 
 def resolved(path: str, history: Path) -> str:

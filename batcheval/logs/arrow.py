@@ -31,7 +31,9 @@ def to_piece(slabs: Iterable[Slab], request: Request) -> pl.DataFrame | Factored
         return to_frame(slabs, request)
     columns = dict(zip(request.columns, zip(*slabs, strict=True), strict=True))
     names = [name for name in columns if name not in request.unique]
-    if not names or not (found := factor(list(zip(*map(columns.__getitem__, names), strict=True)), names)):
+    if not names or not (
+        found := factor(list(zip(*map(columns.__getitem__, names), strict=True)), names)
+    ):
         return to_frame(slabs, request)
     by_row = [_series(name, columns[name], request) for name in columns if name not in names]
     return Factored(*found, pl.DataFrame(by_row))
@@ -41,7 +43,9 @@ def _with_sets_as_text(array: pa.Array, is_label: bool) -> pa.Array:
     if not (is_label and isinstance(array, pa.ListArray | pa.LargeListArray)):
         return array
     lists, places = distinct_lists(array)
-    return pa.DictionaryArray.from_arrays(from_numpy(places), from_lists(pl.Series(lists)).to_arrow(), safe=False)
+    return pa.DictionaryArray.from_arrays(
+        from_numpy(places), from_lists(pl.Series(lists)).to_arrow(), safe=False
+    )
 
 
 def to_frame(slabs: Iterable[Slab], request: Request) -> pl.DataFrame:

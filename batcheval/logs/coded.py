@@ -46,7 +46,9 @@ def from_codes(codes: "Array", about: "Codes", like: pl.Series) -> pl.Series:
 def _from_codes(column: pl.Series, about: "Codes", like: pl.Series) -> pl.Series:
     if like.has_nulls():
         column = column.set(column == about.size - 1, None)
-    column = (column.cast(pl.Int128 if like.dtype == pl.UInt64 else pl.Int64) + about.low).alias(like.name)
+    column = (column.cast(pl.Int128 if like.dtype == pl.UInt64 else pl.Int64) + about.low).alias(
+        like.name
+    )
     if is_coded(like.dtype):
         return column.cast(like.head(0).to_physical().dtype).cat.to(like.dtype)  # type: ignore[arg-type]
     return column.cast(like.dtype)
@@ -76,7 +78,12 @@ def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
     if old.is_empty():
         return new.extend_constant(None, len(column)).alias(column.name)
     rows, codes = (item.to_physical() if is_coded(item.dtype) else item for item in (column, old))
-    is_dense = len(column) >= SMALL and rows.dtype.is_integer() and codes.min() >= 0 and codes.max() < _WIDEST_RANGE  # type: ignore[operator]
+    is_dense = (
+        len(column) >= SMALL
+        and rows.dtype.is_integer()
+        and codes.min() >= 0
+        and codes.max() < _WIDEST_RANGE
+    )  # type: ignore[operator]
     if not is_dense:
         return rows.replace_strict(codes, new, default=None, return_dtype=new.dtype)
     places = pl.zeros(int(codes.max()) + 1, pl.UInt32, eager=True)  # type: ignore[arg-type]

@@ -56,14 +56,19 @@ def _part(columns: list[Coded], rows: int) -> _Part:
         return _Part(columns, rows, None)
     counts = np.zeros(space, np.int32)
     np.add.at(counts, pack(codes, rows), np.int32(1))
-    return _Part([Coded(Codes(None, len(item.values)), item.values) for item in columns], rows, counts)
+    return _Part(
+        [Coded(Codes(None, len(item.values)), item.values) for item in columns], rows, counts
+    )
 
 
 class _Keys:
     """One integer for each combination of the values that some slabs have."""
 
     def __init__(self, slabs: Sequence[Sequence[Coded]], names: Sequence[str]) -> None:
-        unified = [dictionaries.unify([item.values for item in column]) for column in zip(*slabs, strict=True)]
+        unified = [
+            dictionaries.unify([item.values for item in column])
+            for column in zip(*slabs, strict=True)
+        ]
         self.values = [values.alias(name) for name, (values, _) in zip(names, unified, strict=True)]
         self._sizes = list(map(len, self.values))
         self.space = math.prod(self._sizes)
@@ -75,7 +80,9 @@ class _Keys:
         dtype = key_type(self.space)
         strides = [dtype(math.prod(self._sizes[place + 1 :])) for place in range(len(self._sizes))]
         for own in self.places:
-            yield [column.astype(dtype) * stride for column, stride in zip(own, strides, strict=True)]
+            yield [
+                column.astype(dtype) * stride for column, stride in zip(own, strides, strict=True)
+            ]
 
     def rows(self, keys: Array) -> pl.DataFrame:
         return pl.DataFrame(map(pl.Series.gather, self.values, unpack(keys, self._sizes)))
@@ -85,7 +92,9 @@ def _merged(parts: list[_Part], names: Sequence[str]) -> list[pl.DataFrame]:
     keys = _Keys([part.columns for part in parts], names)
     if keys.space < WIDEST_KEY:
         found = _added(parts, keys.steps(), keys.space)
-        return [keys.rows(own).with_columns(pl.Series(ROWS, counts, pl.Int64)) for own, counts in found]
+        return [
+            keys.rows(own).with_columns(pl.Series(ROWS, counts, pl.Int64)) for own, counts in found
+        ]
     # Half as many slabs have fewer values.
     if len(parts) > 1:
         return _merged(parts[::2], names) + _merged(parts[1::2], names)
@@ -111,7 +120,9 @@ def factor(slabs: Sequence[Slab], names: Sequence[str]) -> tuple[pl.DataFrame, A
     return keys.rows(distinct), places
 
 
-def _added(parts: list[_Part], steps: Iterable[list[Array]], space: int) -> Iterator[tuple[Array, Array]]:
+def _added(
+    parts: list[_Part], steps: Iterable[list[Array]], space: int
+) -> Iterator[tuple[Array, Array]]:
     """Distinct keys and their counts. `steps` has what each value of each part adds to a key."""
     loose = np.empty(sum(part.rows for part in parts if part.counts is None), key_type(space))
     is_dense = space <= min(sum(part.rows for part in parts), _DENSE)

@@ -36,7 +36,9 @@ def _to_numpy(array: pa.Array) -> Array:
 
 def _bits(array: pa.Array, buffer: int) -> Array:
     bits, start = np.frombuffer(array.buffers()[buffer], np.uint8), array.offset % 8
-    return np.unpackbits(bits[array.offset // 8 :], count=start + len(array), bitorder="little")[start:]
+    return np.unpackbits(bits[array.offset // 8 :], count=start + len(array), bitorder="little")[
+        start:
+    ]
 
 
 _BOOLEANS = pa.Array.from_buffers(pa.bool_(), 2, [None, pa.py_buffer(b"\x02")])
@@ -65,10 +67,14 @@ def encode(array: pa.Array) -> Coded | None:
 def _of_dictionary(array: pa.DictionaryArray) -> Coded:
     values, indices = array.dictionary, array.indices
     if array.null_count:
-        numbers = pa.Array.from_buffers(indices.type, len(array), [None, indices.buffers()[1]], 0, indices.offset)
+        numbers = pa.Array.from_buffers(
+            indices.type, len(array), [None, indices.buffers()[1]], 0, indices.offset
+        )
         codes = np.add(_to_numpy(numbers), 1, dtype=np.int32, casting="unsafe")
         codes *= _bits(indices, 0)
-        return Coded(Codes(codes, len(values) + 1), pa.concat_arrays([pa.nulls(1, values.type), values]))
+        return Coded(
+            Codes(codes, len(values) + 1), pa.concat_arrays([pa.nulls(1, values.type), values])
+        )
     return Coded(Codes(_to_numpy(indices), len(values)), values)
 
 

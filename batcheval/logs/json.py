@@ -108,13 +108,17 @@ class JsonLinesReader(Reader):
 
     def _collect(self, data: bytes, paths: dict[str, Path], collapse: bool) -> pl.DataFrame:
         values = (
-            reduce(lambda outer, name: outer.struct.field(name), path[1:], pl.col(path[0])).alias(to)
+            reduce(lambda outer, name: outer.struct.field(name), path[1:], pl.col(path[0])).alias(
+                to
+            )
             for to, path in paths.items()
         )
         rows = self._parse(data, self._schema(list(paths.values()), 0)).select(values)
         frame = (rows.group_by(pl.all()).len(ROWS) if collapse else rows).collect()
         # An empty record is not a row. Looking for one is slow, and it would show as nulls.
-        if all(frame[name].has_nulls() for name in paths) and (data.startswith(b"{}") or b"\n{}" in data):
+        if all(frame[name].has_nulls() for name in paths) and (
+            data.startswith(b"{}") or b"\n{}" in data
+        ):
             kept = re.sub(rb"(?m)^\{\}\r?$", b"", data)
             return frame if kept == data else self._collect(kept, paths, collapse)
         return frame

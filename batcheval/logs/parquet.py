@@ -42,7 +42,9 @@ class ParquetReader(Reader):
         schema, metadata = self._file.reader.schema_arrow, self._file.metadata
         self.columns = arrow.column_names(schema)
         self._is_flat = not any(map(pa.types.is_struct, schema.types))
-        self._sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
+        self._sizes = [
+            metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)
+        ]
 
     def _leaves(self, request: Request) -> tuple[list[int], list[int]]:
         """The numbers of the requested columns in the file, and of those to read as codes."""
@@ -54,7 +56,8 @@ class ParquetReader(Reader):
         as_codes = [
             starts[place]
             for place, name in zip(places, request.columns, strict=True)
-            if is_text(getattr(schema.types[place], "value_type", schema.types[place])) and name not in request.unique
+            if is_text(getattr(schema.types[place], "value_type", schema.types[place]))
+            and name not in request.unique
         ]
         return [starts[place] for place in places], as_codes
 
@@ -79,7 +82,9 @@ class ParquetReader(Reader):
     ) -> pl.DataFrame | Factored:
         return arrow.to_piece(self._slabs(slabs, leaves, as_codes), request)
 
-    def _slabs(self, slabs: list[list[int]], leaves: list[int], as_codes: list[int]) -> Iterator[Slab]:
+    def _slabs(
+        self, slabs: list[list[int]], leaves: list[int], as_codes: list[int]
+    ) -> Iterator[Slab]:
         reader = self._file.open(as_codes)
         texts, metadata = self._texts(as_codes), self._file.metadata
         booleans, start = self._booleans(slabs[0][0], slabs[-1][-1], leaves), 0
@@ -93,7 +98,9 @@ class ParquetReader(Reader):
                 start += rows
                 yield [columns[leaf] for leaf in leaves]
 
-    def _decode(self, reader: pq.ParquetReader, groups: list[int], leaves: list[int]) -> Iterable[Slab]:
+    def _decode(
+        self, reader: pq.ParquetReader, groups: list[int], leaves: list[int]
+    ) -> Iterable[Slab]:
         if sum(self._sizes[group] for group in groups) < 3 * arrow.SLAB_ROWS:
             table = reader.read_row_groups(groups, leaves, False)
             return arrow.slabs_of(table if self._is_flat else arrow.flatten(table))
@@ -101,28 +108,44 @@ class ParquetReader(Reader):
         batches = reader.iter_batches(arrow.SLAB_ROWS, groups, leaves, use_threads=False)
         if self._is_flat:
             return (batch.columns for batch in batches)
-        return (slab for batch in batches for slab in arrow.slabs_of(arrow.flatten(pa.table(batch))))
+        return (
+            slab for batch in batches for slab in arrow.slabs_of(arrow.flatten(pa.table(batch)))
+        )
 
     def _booleans(self, first: int, last: int, leaves: list[int]) -> dict[int, pa.Array]:
         """Those columns of these row groups, which Polars decodes 15 times as fast as PyArrow."""
         log, schema = self._file.log, self._file.metadata.schema
-        names = {leaf: schema.column(leaf).path for leaf in leaves if schema.column(leaf).physical_type == "BOOLEAN"}
+        names = {
+            leaf: schema.column(leaf).path
+            for leaf in leaves
+            if schema.column(leaf).physical_type == "BOOLEAN"
+        }
         is_plain = self._is_flat and log.inode and log.path.endswith(".parquet")
         if not (names and is_plain and set(names.values()) <= set(self.columns)):
             return {}
-        rows = pl.scan_parquet(log.path, glob=False, hive_partitioning=False).select(named(*names.values()))
+        rows = pl.scan_parquet(log.path, glob=False, hive_partitioning=False).select(
+            named(*names.values())
+        )
         flags = rows.slice(sum(self._sizes[:first]), sum(self._sizes[first : last + 1])).collect()
         return {leaf: flags[name].to_arrow() for leaf, name in names.items()}
 
-    def read_alike(self, logs: Sequence[Log], request: Request, skips: bool = True) -> tuple[pl.DataFrame, int]:
+    def read_alike(
+        self, logs: Sequence[Log], request: Request, skips: bool = True
+    ) -> tuple[pl.DataFrame, int]:
         """Small files as one frame, for as long as they have this file's schema, and how many.
 
         `skips` the keys that are constant in the first file, in the hope that they are in each.
         """
         leaves, as_codes = self._leaves(request)
         names, first = dict(zip(leaves, request.columns, strict=True)), self._file.metadata
-        keys = [leaf for leaf in self._texts(as_codes) if skips and request.labels and names[leaf] not in request.labels]
-        constants: dict[int, list[bytes | None]] = {leaf: [] for leaf in keys if _constant(first, range(first.num_row_groups), leaf)}
+        keys = [
+            leaf
+            for leaf in self._texts(as_codes)
+            if skips and request.labels and names[leaf] not in request.labels
+        ]
+        constants: dict[int, list[bytes | None]] = {
+            leaf: [] for leaf in keys if _constant(first, range(first.num_row_groups), leaf)
+        }
         varying, schema = sorted(names.keys() - constants), first.schema
         tables, rows = [], 0
         for log in logs:
@@ -140,14 +163,26 @@ class ParquetReader(Reader):
         numbers = np.array([log.number for log in logs[: len(tables)]], np.uint32)
         owners = from_numpy(np.repeat(numbers, [part.num_rows for part in tables]))
         slabs = arrow.slabs_of(arrow.flatten(pa.concat_tables(tables)).append_column(LOG, owners))
-        frame = arrow.to_frame(slabs, replace(request, columns=(*(names[leaf] for leaf in varying), LOG)))
+        frame = arrow.to_frame(
+            slabs, replace(request, columns=(*(names[leaf] for leaf in varying), LOG))
+        )
         places = pl.Series(numbers).search_sorted(frame[LOG].cast(pl.UInt32))
-        texts = (pl.Series(names[leaf], own).cast(pl.String).cast(pl.Categorical) for leaf, own in constants.items())
-        return frame.with_columns(pl.col(LOG).cast(pl.UInt32), *(text.gather(places) for text in texts)), len(tables)
+        texts = (
+            pl.Series(names[leaf], own).cast(pl.String).cast(pl.Categorical)
+            for leaf, own in constants.items()
+        )
+        return frame.with_columns(
+            pl.col(LOG).cast(pl.UInt32), *(text.gather(places) for text in texts)
+        ), len(tables)
 
     def _texts(self, leaves: list[int]) -> list[int]:
         schema = self._file.metadata.schema
-        return [leaf for leaf in leaves if schema.column(leaf).logical_type.type == "STRING" and not schema.column(leaf).max_repetition_level]
+        return [
+            leaf
+            for leaf in leaves
+            if schema.column(leaf).logical_type.type == "STRING"
+            and not schema.column(leaf).max_repetition_level
+        ]
 
 
 def _constant(metadata: pq.FileMetaData, groups: Iterable[int], leaf: int) -> bytes | None:

@@ -134,7 +134,7 @@ def _is_hidden(inside: str, pattern: str) -> bool:
 
 
 def _refuse_table_formats(path: str, source: str) -> None:
-    for name, marker in _TABLE_FORMATS.items():
+    for name, marker in _TABLE_FORMATS.items() if "/metadata/" in path or "/_" in path else ():
         if marker.search(path):
             raise InputError(
                 f"{printable(source)} holds a table in {name} format, which keeps superseded files."
@@ -143,7 +143,7 @@ def _refuse_table_formats(path: str, source: str) -> None:
 
 
 def _log(entry: Entry, name: str, constants: dict[str, str]) -> Log:
-    return Log(name, *entry, constants=constants, hive=hive_keys(entry.path))
+    return Log(name, *entry, None, constants, hive_keys(entry.path))
 
 
 def hive_keys(path: str) -> dict[str, str | None]:

@@ -98,8 +98,8 @@ def holds(predicate: str, table: pl.DataFrame, role: str, zone: str = "UTC") -> 
         try:
             cursor.execute(f"SET TimeZone = {literal(zone)}")
             register(cursor, "rows", _nested(table))
-            result = cursor.sql(f"SELECT ({predicate}\n) AS holds FROM rows").pl()
-        except duckdb.Error as error:
+            result = pl.DataFrame(cursor.sql(f"SELECT ({predicate}\n) AS holds FROM rows"))
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
             raise _mistake(predicate, role, reason(error)) from None
     if result.width != 1 or result.height != table.height or result.dtypes[0] != pl.Boolean:
         raise _mistake(predicate, role, "it is not true or false of each row")

@@ -60,7 +60,9 @@ class Plan:
         if self.only is None:
             return pl.repeat(True, frame.height, eager=True)
         wanted = self.only.unique().with_columns(pl.lit(True).alias(KEPT))
-        found = frame.select(self.only.columns).join(wanted, on=self.only.columns, how="left", nulls_equal=True, maintain_order="left")
+        found = frame.select(self.only.columns).join(
+            wanted, on=self.only.columns, how="left", nulls_equal=True, maintain_order="left"
+        )
         return found[KEPT].is_not_null()
 
     def roles(self, columns: Sequence[str]) -> "Roles":

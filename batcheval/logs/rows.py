@@ -40,7 +40,9 @@ class Rows:
 
     def by_model(self, beside: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """Frames with `model` and `y_pred`, and the predictions of the models `beside`."""
-        shared = self.frame.hstack([self.predictions[name].alias(BASELINE + name) for name in beside])
+        shared = self.frame.hstack(
+            [self.predictions[name].alias(BASELINE + name) for name in beside]
+        )
         for model, y_pred in self.predictions.items():
             yield shared.with_columns(model=pl.lit(model, pl.Categorical), y_pred=y_pred)
         if not self.predictions:
@@ -117,7 +119,9 @@ def shape(
         return Rows(pl.DataFrame(columns | by_row), roles, log, predictions, ROWS in raw.columns)
     apart = replace(apart, kinds=pl.DataFrame(columns), rows=pl.DataFrame(by_row))
     if runs:
-        apart = replace(apart, kinds=apart.kinds.drop("run")).joined(runs[0].to_frame("run"), runs[1].to_numpy())
+        apart = replace(apart, kinds=apart.kinds.drop("run")).joined(
+            runs[0].to_frame("run"), runs[1].to_numpy()
+        )
         apart = replace(apart, kinds=apart.kinds.select(named(*columns)))
     return Rows(apart.kinds, roles, log, {}, apart=apart)
 
@@ -153,7 +157,9 @@ class _Source:
 
         column = values.as_coded(self.raw[name])
         if self._reader.typed_by_people and values.may_be_padded(column):
-            column = recode(column, lambda coded: values.unpadded(coded.cast(pl.String)).cast(pl.Categorical))
+            column = recode(
+                column, lambda coded: values.unpadded(coded.cast(pl.String)).cast(pl.Categorical)
+            )
         return values.blank_as_null(column)
 
     def amounts(self, roles: Roles) -> dict[str, pl.Series]:
@@ -177,7 +183,11 @@ class _Source:
         is_set = self._plan.options.label_separator is not None
         if not self._reader.typed_by_people:
             return values.as_coded(column)
-        if not is_set and self._reader.separator != ";" and not values.may_be_padded(coded := values.as_coded(column)):
+        if (
+            not is_set
+            and self._reader.separator != ";"
+            and not values.may_be_padded(coded := values.as_coded(column))
+        ):
             return coded
 
         def tidy(coded: pl.Series) -> pl.Series:

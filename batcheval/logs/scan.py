@@ -76,7 +76,13 @@ class Opened:
         numbers = [*filter(None, (roles.id, roles.time, roles.weight, roles.count)), *roles.y_score]
         keys = {roles.model, roles.run, *dict(roles.by).values(), *roles.y_true, *roles.y_pred}
         # Whether each column is needed either for the kind of a row, or for the row alone.
-        is_separable = not ((roles.time and plan.per_log) or roles.wide or roles.indicators or plan.options.where or keys & {*numbers})
+        is_separable = not (
+            (roles.time and plan.per_log)
+            or roles.wide
+            or roles.indicators
+            or plan.options.where
+            or keys & {*numbers}
+        )
         is_whole = {*needed} & {*numbers} <= {*columns} <= {*needed}
         lacks = {
             "model": roles.model or roles.wide or plan.is_truth,
@@ -85,9 +91,17 @@ class Opened:
         return Request(
             tuple(columns or self.reader.columns[:1]),
             collapse=not by_row and not roles.indicators and bool(roles.y_pred),
-            labels=tuple({*roles.y_true, *roles.y_pred} & {*columns} - {*dict(roles.where).values()}),
+            labels=tuple(
+                {*roles.y_true, *roles.y_pred} & {*columns} - {*dict(roles.where).values()}
+            ),
             unique=tuple(numbers),
-            factor=bool(by_row and is_separable and is_whole and (roles.y_pred or plan.is_truth) and not plan.keys_only),
+            factor=bool(
+                by_row
+                and is_separable
+                and is_whole
+                and (roles.y_pred or plan.is_truth)
+                and not plan.keys_only
+            ),
             absent=tuple(role for role, found in lacks.items() if not found),
         )
 

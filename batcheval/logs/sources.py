@@ -37,7 +37,7 @@ def find_logs(
     others = set(map(_identity, besides))
     logs = [log for key, log in found.items() if key not in others] or list(found.values())
     return [
-        log._replace(number=number, constants={**log.constants, **constants})
+        Log(*log[:6], {**log.constants, **constants}, log.hive, number)
         for number, log in enumerate(logs)
     ]
 

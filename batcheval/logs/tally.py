@@ -71,14 +71,19 @@ def tally(columns: Sequence[Codes], rows: int, values: Sequence[Array] = ()) -> 
     return Tally(unpack(keys, sizes), counts, sums)
 
 
-def count_keys(key: Array, space: int, values: Sequence[Array] = ()) -> tuple[Array, Array, list[Array]]:
+def count_keys(
+    key: Array, space: int, values: Sequence[Array] = ()
+) -> tuple[Array, Array, list[Array]]:
     """The distinct keys in order, how often each occurs, and its sums. May reorder `key`.
 
     Never dense in a key space much larger than the rows: such keys are sorted instead.
     """
     rows = len(key)
     if space <= max(rows, 1 << 16):
-        counts, *sums = totals = [np.zeros(space, np.int64), *(np.zeros(space, item.dtype) for item in values)]
+        counts, *sums = totals = [
+            np.zeros(space, np.int64),
+            *(np.zeros(space, item.dtype) for item in values),
+        ]
         for total, addend in zip(totals, [1, *values], strict=True):
             np.add.at(total, key, addend)
         cells = np.flatnonzero(counts)

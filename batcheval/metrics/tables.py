@@ -73,7 +73,13 @@ def summary_values(confusion: Confusion, statistics: Sequence[Statistic]) -> pl.
     terms, values = _expressions(tuple(statistics))
     kinds = sorted({statistic.rows for statistic in statistics})
     masks = [selection(kind, confusion.labels).cast(pl.Float64).alias(kind) for kind in kinds]
-    sums = confusion.rows.lazy().with_columns_seq(masks).select_seq(GROUP, *terms).group_by(GROUP).sum()
+    sums = (
+        confusion.rows.lazy()
+        .with_columns_seq(masks)
+        .select_seq(GROUP, *terms)
+        .group_by(GROUP)
+        .sum()
+    )
     groups = confusion.groups.lazy().select(GROUP, scored=pl.when(pl.col(TOTAL) > 0).then(1.0))
     table = groups.join(sums, on=GROUP, how="left", maintain_order="left").select_seq(values)
     table = table.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())

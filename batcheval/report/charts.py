@@ -53,7 +53,9 @@ def _leaderboard(briefing: Briefing) -> Charts:
         figure, axes = _rows_of_intervals(name, rows, name)
         axes.plot(rows[name].to_numpy(), range(rows.height), "o", color=COLOURS[0], markersize=5.5)
         floors = overview.floors.drop_nulls(name)
-        floors = floors.sort(name, descending=statistic.metric.higher_is_better, maintain_order=True)
+        floors = floors.sort(
+            name, descending=statistic.metric.higher_is_better, maintain_order=True
+        )
         for dummy, floor in floors.select("baseline", name).head(1).rows():
             line = axes.axvline(floor, color=COLOURS[5], linestyle="--", linewidth=1.2)
             legend(figure, [(line, f"best dummy: {number(floor)} ({dummy})")])
@@ -116,14 +118,18 @@ def _heat_map(detail: Detail) -> Figure:
     true: Sequence[str | None] = detail.classes["class"].to_list()
     predicted = [*true, *[None] * detail.cells["y_pred"].has_nulls()]
     is_small = len(predicted) <= 6
-    title = "Rows, shaded by their share of the true class" if is_small else "Percent of the true class"
+    title = (
+        "Rows, shaded by their share of the true class" if is_small else "Percent of the true class"
+    )
     figure, axes = canvas(title, min(1.5 + 0.45 * len(true), 4.9), "predicted", "true")
     cells = {(y_true, y_pred): (0, 0) for y_true in true for y_pred in predicted if is_small}
     cells |= {row[:2]: row[2:] for row in detail.cells.drop_nulls("share_of_class").rows()}
     for (y_true, y_pred), (n, share) in cells.items():
         x, y = predicted.index(y_pred), true.index(y_true)
         shade = 0.06 + 0.94 * share**0.75
-        axes.add_artist(Rectangle((x - 0.48, y - 0.48), 0.96, 0.96, color=COLOURS[0], alpha=shade, lw=0))
+        axes.add_artist(
+            Rectangle((x - 0.48, y - 0.48), 0.96, 0.96, color=COLOURS[0], alpha=shade, lw=0)
+        )
         if is_small or share >= 0.005:
             text = number(n) if is_small else f"{100 * share:.0f}"
             look = {"color": "white" if shade > 0.7 else INK, "size": 9.5 if len(true) < 5 else 7}
@@ -144,9 +150,21 @@ def _curves(briefing: Briefing, curves: Curves) -> Charts:
             bins = bins.filter(pl.col("n") >= _LEAST_BIN)
         prevalence = grids.in_board_order(areas, briefing.overview)["prevalence"][0]
         kinds = {
-            "precision_recall": ("Precision and recall", points, "recall", "precision", [prevalence] * 2),
+            "precision_recall": (
+                "Precision and recall",
+                points,
+                "recall",
+                "precision",
+                [prevalence] * 2,
+            ),
             "roc": ("ROC", points, "fpr", "recall", [0, 1]),
-            "calibration": (f"Calibration (bins of {_LEAST_BIN}+ rows)", bins, "mean_score", "positive_rate", [0, 1]),
+            "calibration": (
+                f"Calibration (bins of {_LEAST_BIN}+ rows)",
+                bins,
+                "mean_score",
+                "positive_rate",
+                [0, 1],
+            ),
         }
         for kind, (title, rows, x, y, reference) in kinds.items():
             if rows.is_empty():
@@ -159,7 +177,9 @@ def _curves(briefing: Briefing, curves: Curves) -> Charts:
                     look |= {"drawstyle": "steps-pre"}
                 if kind == "calibration" or own.height == 1:
                     look |= {"marker": "o", "markersize": 3.5}
-                line = axes.plot(*(np.append(start, own[axis].to_numpy()) for axis in (x, y)), **look)
+                line = axes.plot(
+                    *(np.append(start, own[axis].to_numpy()) for axis in (x, y)), **look
+                )
                 entries.append((line[0], model))
             line = axes.plot([0, 1], np.array(reference, float), color=MUTED, linewidth=0.8)
             axes.set(xlim=_UNIT, ylim=_UNIT)
@@ -168,9 +188,16 @@ def _curves(briefing: Briefing, curves: Curves) -> Charts:
         model, own, _ = next(_by_model(briefing, points))
         figure, axes = canvas(f"Thresholds of {model} for '{short(name, 12)}'", x="threshold")
         entries = []
-        for metric, colour, dashes in zip(("precision", "recall", "f1"), COLOURS, DASHES, strict=False):
+        for metric, colour, dashes in zip(
+            ("precision", "recall", "f1"), COLOURS, DASHES, strict=False
+        ):
             values = (own[column].to_numpy() for column in ("threshold", metric))
-            entries.append((axes.plot(*values, color=colour, linestyle=dashes, drawstyle="steps-post")[0], metric))
+            entries.append(
+                (
+                    axes.plot(*values, color=colour, linestyle=dashes, drawstyle="steps-post")[0],
+                    metric,
+                )
+            )
         axes.set_ylim(_UNIT)
         legend(figure, entries)
         yield f"thresholds/{name}", figure

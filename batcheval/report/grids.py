@@ -56,7 +56,9 @@ def board(overview: Overview) -> Grid:
     runs = ["run"] * (overview.board["run"].n_unique() > 1)
     columns = ("model", *runs, *(item.name for item in overview.statistics), "n")
     models = _with_ends(overview.board, *columns)
-    floors = _with_ends(overview.floors.with_columns(model=pl.format("{} (dummy)", "baseline")), *columns)
+    floors = _with_ends(
+        overview.floors.with_columns(model=pl.format("{} (dummy)", "baseline")), *columns
+    )
     best = grid(models, MOST_MODELS, "model", "best")
     dummies = grid(floors, floors.height, "dummy").rows
     return best._replace(rows=best.rows + dummies, dummies=len(dummies))

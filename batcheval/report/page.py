@@ -36,13 +36,17 @@ def _opening(briefing: Briefing) -> dict[str, Any]:
     return {
         "headline": verdict.headline(briefing),
         "lines": list(verdict.lines(briefing)),
-        "failures": [] if checked is None else list(sentences.gate_failures(checked, _MOST_FINDINGS)),
+        "failures": []
+        if checked is None
+        else list(sentences.gate_failures(checked, _MOST_FINDINGS)),
         "findings": list(sentences.top_findings(overview, _MOST_FINDINGS)),
         "more_findings": max(overview.findings["message"].n_unique() - _MOST_FINDINGS, 0),
         "facts": sentences.facts(overview, briefing.columns),
         "board": grids.board(overview),
         "ranking": overview.statistics[0].name,
-        "confidence": None if overview.counts.reweighted else f"{briefing.options.confidence * 100:g}%",
+        "confidence": None
+        if overview.counts.reweighted
+        else f"{briefing.options.confidence * 100:g}%",
         "differences": grids.differences(briefing),
     }
 
@@ -51,14 +55,19 @@ def _depth(briefing: Briefing) -> dict[str, Any]:
     from batcheval.report import canvas, charts
 
     overview = briefing.overview
-    drawn = {name: (item.get_suptitle(), canvas.svg(item)) for name, item in charts.charts(briefing).items()}
+    drawn = {
+        name: (item.get_suptitle(), canvas.svg(item))
+        for name, item in charts.charts(briefing).items()
+    }
 
     def section(*kinds: str) -> list[tuple[str, str]]:
         return [chart for name, chart in drawn.items() if name.partition("/")[0] in kinds]
 
     shown = {item.name: item for item in (*overview.statistics, *for_classes(None)[:3])}
     meanings = {
-        name: f"{item.meaning} Undefined (–) where {item.metric.undefined}." if item.kind in ("class", "overall") else item.meaning
+        name: f"{item.meaning} Undefined (–) where {item.metric.undefined}."
+        if item.kind in ("class", "overall")
+        else item.meaning
         for name, item in shown.items()
     }
     return {

@@ -11,7 +11,11 @@ from batcheval.report.cells import cell
 
 
 def facts(overview: Overview, columns: dict[str, list[str]]) -> dict[str, str]:
-    return {"Columns": _columns_used(columns), "Rows": rows_scored(overview), "Task": task(overview)}
+    return {
+        "Columns": _columns_used(columns),
+        "Rows": rows_scored(overview),
+        "Task": task(overview),
+    }
 
 
 def _columns_used(columns: dict[str, list[str]]) -> str:
@@ -63,7 +67,9 @@ def task(overview: Overview) -> str:
 def top_findings(overview: Overview, most: int) -> Iterator[tuple[str, str]]:
     """The leader's worst finding, then the worst of each kind. Models that share one are joined."""
     ranks = overview.board.select("model").with_row_index("rank")
-    found = overview.findings.select("model", "kind", "message", seriousness=pl.col("kind").rle_id())
+    found = overview.findings.select(
+        "model", "kind", "message", seriousness=pl.col("kind").rle_id()
+    )
     found = found.join(ranks, on="model", nulls_equal=True, maintain_order="left")
     found = found.sort("seriousness", "rank", maintain_order=True)
     found = found.group_by("message", maintain_order=True).agg("model", pl.first("kind", "rank"))

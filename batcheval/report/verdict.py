@@ -20,7 +20,9 @@ class Line(NamedTuple):
 def headline(briefing: Briefing) -> str:
     board = briefing.overview.board
     leader = board.row(0, named=True)
-    metric = next((item.name for item in briefing.overview.statistics if leader[item.name] is not None), None)
+    metric = next(
+        (item.name for item in briefing.overview.statistics if leader[item.name] is not None), None
+    )
     if metric is None:
         return "No row has a true label yet"
     value = f"{metric} {number(leader[metric])}"
@@ -61,7 +63,9 @@ def _against_baseline(name: str, leader: dict[str, Any] | None, rows: pl.DataFra
     margin = span(leader["delta_low"], leader["delta_high"], "delta")
     facts = f"{leader['metric']} {number(leader['delta'], 'delta')} ({margin})"
     unpaired = "" if leader["paired"] else ", unpaired"
-    return Line(f"It {words} the baseline {name}: {facts}{unpaired}.{tally * (rows.height > 1)}", tone)
+    return Line(
+        f"It {words} the baseline {name}: {facts}{unpaired}.{tally * (rows.height > 1)}", tone
+    )
 
 
 def _against_dummies(rows: pl.DataFrame) -> Iterator[Line]:

@@ -18,7 +18,9 @@ summary = counts
 
 def wide(source, log):
     rows = "{log} UNPIVOT (y_pred FOR model IN (COLUMNS('model_.*')))"
-    return _query(f"SELECT model, run, y_true, y_pred, count(*) AS n FROM {rows} GROUP BY ALL", source)
+    return _query(
+        f"SELECT model, run, y_true, y_pred, count(*) AS n FROM {rows} GROUP BY ALL", source
+    )
 
 
 def where(source, log):

@@ -19,14 +19,23 @@ def test_a_healthy_model_has_no_findings():
 
 def test_the_most_serious_come_first():
     kinds = list(told(from_cells({(0, 0): 90, (1, 0): 10})))
-    assert kinds == ["constant_prediction", "never_predicted", "no_better_than_majority", "low_support"]
+    assert kinds == [
+        "constant_prediction",
+        "never_predicted",
+        "no_better_than_majority",
+        "low_support",
+    ]
 
 
 @pytest.mark.parametrize(
     ("cells", "kind", "words"),
     [
         ({(1, 1): 40, (0, 1): 10, (1, 0): 160, (0, 0): 900}, "false_negatives", "160 against 10"),
-        ({(1, 1): 40, (0, 1): 160, (1, 0): 10, (0, 0): 900}, "false_positives", "precision is 0.200"),
+        (
+            {(1, 1): 40, (0, 1): 160, (1, 0): 10, (0, 0): 900},
+            "false_positives",
+            "precision is 0.200",
+        ),
         ({(0, 0): 99, (1, 1): 99, (2, 2): 40, (2, 1): 50, (2, 0): 5}, "false_negatives", "as '1'"),
         ({(0, 0): 50, (1, 1): 50, (1, 2): 3}, "unknown_class", "'2' for 3 of 103 rows"),
         ({(1, 1): 50}, "one_true_class", "All 50"),
@@ -57,6 +66,8 @@ def test_a_slice_is_weak_by_its_errors_and_not_by_its_class_mix():
 
 def test_a_fall_is_split_into_class_mix_and_the_rest():
     mixed = told(be.evaluate(with_key("run", r1=USUAL, r2=OTHER_MIX), count="n"))["fall"]
-    assert "from 0.825 to 0.725 since run r1: the new class mix explains -0.100, and +0.000" in mixed
+    assert (
+        "from 0.825 to 0.725 since run r1: the new class mix explains -0.100, and +0.000" in mixed
+    )
     worse = told(be.evaluate(with_key("run", r1=USUAL, r2=WORSE), count="n"))["fall"]
     assert "class mix explains +0.000, and -0.063" in worse

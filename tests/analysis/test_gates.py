@@ -49,5 +49,8 @@ def test_a_mistaken_rule_is_an_error_and_not_a_failure(digits):
 
 def test_a_model_that_stopped_logging_fails():
     today = str(datetime.now(UTC).date())
-    logs = [random_log(models=["old"], runs=["2020-01-01"]), random_log(models=["new"], runs=[today])]
+    logs = [
+        random_log(models=["old"], runs=["2020-01-01"]),
+        random_log(models=["new"], runs=[today]),
+    ]
     assert only(be.evaluate(logs).check(max_age="2d").failures)["model"] == "old"

@@ -16,7 +16,13 @@ from tests.support import COMMAND, DIGITS, assert_same, random_log, write
 def test_score_shows_columns_ranking_positive_class_and_floor(cli):
     status, out, err = cli("score", DIGITS)
     assert (status, err) == (0, "")
-    order = ["y_true; y_pred", "positive class is '1'", "logistic", "shallow_tree", "(most_frequent)"]
+    order = [
+        "y_true; y_pred",
+        "positive class is '1'",
+        "logistic",
+        "shallow_tree",
+        "(most_frequent)",
+    ]
     assert sorted(order, key=out.index) == order
 
 

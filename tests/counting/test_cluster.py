@@ -18,7 +18,10 @@ pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.xdist_group("clu
 def client():
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -41,7 +44,10 @@ def test_a_cluster_counts_exactly_as_one_machine_does(client, logs, options):
 
 
 def test_commands_take_the_schedulers_address(client, logs, cli):
-    assert cli("ingest", logs, "--history", "h.duckdb", "--cluster", client.scheduler.address).status == 0
+    assert (
+        cli("ingest", logs, "--history", "h.duckdb", "--cluster", client.scheduler.address).status
+        == 0
+    )
     assert_same(be.evaluate("h.duckdb").counts(), be.evaluate(logs).counts())
 
 

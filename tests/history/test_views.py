@@ -59,7 +59,9 @@ def test_periods_come_from_summed_counts(history):
 
 def test_changes(history):
     def mcc(days):
-        return be.evaluate(LOG.filter(pl.col("run").is_in(days), model="a").drop("run")).summary()["mcc"][0]
+        return be.evaluate(LOG.filter(pl.col("run").is_in(days), model="a").drop("run")).summary()[
+            "mcc"
+        ][0]
 
     row = only(history.sql("FROM changes"), model="a", run=DAYS[3], metric="mcc")
     assert row["change"] == approx(mcc(DAYS[3:]) - mcc(DAYS[2:3]))
@@ -133,7 +135,7 @@ def test_sql_is_read_only(history, query):
 
 
 def test_names_with_sql_in_them_stay_text():
-    name = "x'); DROP TABLE \"cells\"; -- $first ? *"
+    name = 'x\'); DROP TABLE "cells"; -- $first ? *'
     log = {"model": [name], "run": [name], name: [name], "y_true": [name], "y_pred": [name]}
     history = be.History(write("it's here/.keep", "").replace(".keep", "a'b.duckdb"))
     history.ingest(log, by=name, baseline=name, positive=name)

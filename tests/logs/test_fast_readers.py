@@ -59,7 +59,9 @@ def assert_counts(source, log):
     st.sampled_from([0, 0.2]),
     st.booleans(),
     st.sampled_from(LABELS),
-    st.lists(st.tuples(st.sampled_from(list(WRITERS)), st.integers(7, 400)), min_size=1, max_size=7),
+    st.lists(
+        st.tuples(st.sampled_from(list(WRITERS)), st.integers(7, 400)), min_size=1, max_size=7
+    ),
 )
 def test_parquet(seed, classes, nulls, in_order, label, files):
     log = made_up(seed, 300 * len(files), classes, nulls, in_order, label)

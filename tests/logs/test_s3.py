@@ -23,7 +23,9 @@ class Server:
         self.fault, self.fetched = None, 0
 
     def __call__(self, request, respond):
-        is_download = request["REQUEST_METHOD"] == "GET" and "list-type" not in request["QUERY_STRING"]
+        is_download = (
+            request["REQUEST_METHOD"] == "GET" and "list-type" not in request["QUERY_STRING"]
+        )
         if self.fault == "deny":
             respond("403 Forbidden", [("Content-Type", "application/xml")])
             return [b"<Error><Code>AccessDenied</Code><Message>key-for-tests</Message></Error>"]
@@ -72,7 +74,9 @@ def test_folders_globs_and_hive_keys(s3):
 
 
 def test_only_the_needed_columns_are_fetched(s3):
-    log = pl.DataFrame({"y_true": 1, "y_pred": 0, "noise": np.random.default_rng(0).random(500_000)})
+    log = pl.DataFrame(
+        {"y_true": 1, "y_pred": 0, "noise": np.random.default_rng(0).random(500_000)}
+    )
     s3.put("wide.parquet", log)
     assert be.evaluate("s3://logs/wide.parquet").summary()["n"].item() == log.height
     assert s3.fetched < os.path.getsize("upload/wide.parquet") / 10
@@ -83,7 +87,9 @@ def test_a_listing_of_over_a_thousand_keys(s3):
 
     backend = s3_backends["123456789012"]["aws"]
     for number in range(1005):
-        backend.put_object("logs", f"many/{number:04}.{'csv' if number > 1000 else 'x'}", b"y,pred\n1,1\n")
+        backend.put_object(
+            "logs", f"many/{number:04}.{'csv' if number > 1000 else 'x'}", b"y,pred\n1,1\n"
+        )
     assert be.evaluate("s3://logs/many/*.csv").summary()["n"].item() == 4
 
 

@@ -83,7 +83,10 @@ def test_a_file_as_people_save_it(form, block, monkeypatch):
         (b"PAR1" + bytes(100), "cannot be read"),
         ("", "is empty"),
         (HEADER + "\n", "has no rows"),
-        ("id,gold_label,guess\n1,a,a\n", "no column of true labels (it has: id, gold_label, guess)"),
+        (
+            "id,gold_label,guess\n1,a,a\n",
+            "no column of true labels (it has: id, gold_label, guess)",
+        ),
         ("label,target,pred\na,a,a\n", "several columns that could be y_true (label, target)"),
         ("y_true,y_pred,y_true\na,a,b\n", "two columns 'y_true' that differ"),
     ],

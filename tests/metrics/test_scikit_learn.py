@@ -68,7 +68,12 @@ def test_overall_metrics(rows, weighted):
     evaluation, y_true, y_pred, weight = evaluated(rows, weighted)
     row = only(evaluation.summary(list(OVERALL)))
     for name, reference in OVERALL.items():
-        if name == "mcc" and len(set(y_true)) == 1 or "kappa" in name and len({*y_true, *y_pred}) == 1:
+        if (
+            (name == "mcc"
+            and len(set(y_true)) == 1)
+            or ("kappa" in name
+            and len({*y_true, *y_pred}) == 1)
+        ):
             assert row[name] is None
         elif name == "mcc" and len(set(y_pred)) == 1:
             assert row[name] == 0
@@ -81,7 +86,9 @@ def test_each_class(rows, weighted):
     evaluation, y_true, y_pred, weight = evaluated(rows, weighted)
     table = evaluation.classes(["precision", "recall", "specificity", "npv", "fpr", "fnr"])
     matrices = sk.multilabel_confusion_matrix(y_true, y_pred, sample_weight=weight)
-    for row, ((tn, fp), (fn, tp)) in zip(table.iter_rows(named=True), matrices.round(11), strict=True):
+    for row, ((tn, fp), (fn, tp)) in zip(
+        table.iter_rows(named=True), matrices.round(11), strict=True
+    ):
         assert (row["tp"], row["fp"], row["fn"], row["tn"]) == approx((tp, fp, fn, tn), abs=1e-10)
         rates = {"precision": (tp, fp), "recall": (tp, fn), "specificity": (tn, fp)}
         rates |= {"npv": (tn, fn), "fpr": (fp, tn), "fnr": (fn, tp)}

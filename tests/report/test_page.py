@@ -11,7 +11,16 @@ from playwright.sync_api import sync_playwright
 import batcheval as be
 from tests.support import DIGITS, random_log, scored
 
-HOSTILE = ["<script>alert(1)</script>", "$x^$", "[red]", "a|b", "\x1b[31m", "_hidden", "猫", "W" * 300]
+HOSTILE = [
+    "<script>alert(1)</script>",
+    "$x^$",
+    "[red]",
+    "a|b",
+    "\x1b[31m",
+    "_hidden",
+    "猫",
+    "W" * 300,
+]
 
 
 def hostile():
@@ -79,7 +88,9 @@ def test_sections_with_nothing_to_say_are_left_out():
         lambda: digits().reweight({1: 0.01}),
         lambda: digits().pool("run"),
         lambda: be.evaluate({"y_true": [0, 1], "p": [-3, 4]}, y_score="p", threshold=0),
-        lambda: be.evaluate({"model": [None, "a"], "run": ["r", None], "y": [0, 1], "pred": [0, 0]}),
+        lambda: be.evaluate(
+            {"model": [None, "a"], "run": ["r", None], "y": [0, 1], "pred": [0, 0]}
+        ),
         lambda: be.evaluate(random_log(runs="xy"), weight="w", by="country", baseline="uniform"),
     ],
 )
