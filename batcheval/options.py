@@ -10,6 +10,10 @@ from typing import Any
 from batcheval.errors import InputError, listing, option, quote, suggestion
 
 DUMMIES = ("most_frequent", "stratified", "uniform", "always_positive")
+GATED_TABLES = (
+    *("summary", "classes", "comparison", "baselines"),
+    *("counts", "findings", "auc", "calibration"),
+)
 
 
 def text(value: object) -> str:

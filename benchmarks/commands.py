@@ -6,8 +6,10 @@ Run: python -m benchmarks.commands
 from benchmarks.logs import DATA, Log
 from benchmarks.timing import command, in_turn, python, show
 
-DUCKDB = "import duckdb; duckdb.sql(\"SELECT model, run, y_true, y_pred, count(*) FROM '{}' GROUP BY ALL\").fetchall()"
-POLARS = "import polars as pl; pl.scan_{}('{}').group_by('model', 'run', 'y_true', 'y_pred').len().collect()"
+DUCKDB = """import duckdb
+duckdb.sql("SELECT model, run, y_true, y_pred, count(*) FROM '{}' GROUP BY ALL").fetchall()"""
+POLARS = """import polars as pl
+pl.scan_{}('{}').group_by('model', 'run', 'y_true', 'y_pred').len().collect()"""
 
 
 def main() -> None:

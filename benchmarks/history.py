@@ -71,12 +71,13 @@ def year(name: str) -> None:
         "night 365": partial(next_night, late, nights),
         "one copy": python(
             "-c",
-            f"import os, shutil; os.fsync(os.open(shutil.copy('{late}', '{folder}/x'), 0)); os.remove('{folder}/x')",
+            f"import os, shutil; os.fsync(os.open(shutil.copy('{late}', '{folder}/x'), 0));"
+            f" os.remove('{folder}/x')",
         ),
     }
     show("ingest", in_turn(calls, 3))
-    count = f"SELECT {', '.join(YEARS[name].keys)}, y_true, y_pred, count(*) FROM '{nights[0].parents[1]}/*/*.parquet' GROUP BY ALL"
-    count = count.replace("slice0, ", "")
+    logs = nights[0].parents[1] / "*" / "*.parquet"
+    count = f"SELECT model, run, y_true, y_pred, count(*) FROM '{logs}' GROUP BY ALL"
     calls = {title: partial(_query, late, sql) for title, sql in QUERIES.items()}
     show(
         "SQL, with connecting",

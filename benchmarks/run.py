@@ -90,7 +90,8 @@ def _row(workload: Workload, with_memory: bool) -> tuple[str, float]:
     ]
     ratio = middle[peer] / middle["batcheval"]
     return (
-        f"| {workload.name} | {ratio:.2f} ({min(ratios):.2f}–{max(ratios):.2f}) | {' | '.join(cells)} |",
+        f"| {workload.name} | {ratio:.2f} ({min(ratios):.2f}–{max(ratios):.2f}) |"
+        f" {' | '.join(cells)} |",
         ratio,
     )
 

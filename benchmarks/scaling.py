@@ -108,7 +108,8 @@ def workers() -> None:
     raw, _ = count_raw(prepare(*find_sources(path, Options()), Plan(Options())))
     raw.compact()
     print(
-        f"A task's result: {len(pickle.dumps(raw)):,} bytes; the file: {Path(path).stat().st_size:,}"
+        f"A task's result: {len(pickle.dumps(raw)):,} bytes; the file:"
+        f" {Path(path).stat().st_size:,}"
     )
 
 

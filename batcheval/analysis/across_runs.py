@@ -41,7 +41,7 @@ def summarise(
     rows = (
         pooled(rows, ["run"])
         .group_by(by)
-        .agg(pl.struct(**values).alias("\x01values"))
+        .agg(pl.struct(value.alias(name) for name, value in values.items()).alias("\x01values"))
         .sort(by, nulls_last=True)
     )
     return beside(
@@ -81,18 +81,8 @@ def compare(
     rows = with_verdicts(rows, statistics, confidence).with_columns(
         delta=pl.col("value") - pl.col("baseline_value")
     )
-    return rows.select(
-        by,
-        "value",
-        "baseline_value",
-        "delta",
-        "runs",
-        "wins",
-        "losses",
-        "p_value",
-        "p_adjusted",
-        "verdict",
-    )
+    tallies, test = ("runs", "wins", "losses"), ("p_value", "p_adjusted", "verdict")
+    return rows.select(by, "value", "baseline_value", "delta", *tallies, *test)
 
 
 def _signed_rank(differences: pl.Series) -> pl.Series:

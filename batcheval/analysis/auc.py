@@ -175,7 +175,10 @@ def _delong(ranking: Ranking, area: Array, z: float, threads: int) -> dict[str, 
 
 
 def calibration(scores: Scores, confusion: Confusion, bins: int, threads: int) -> pl.DataFrame:
-    """One row a group, class and bin with rows in it. `ece` is that of the whole group and class."""
+    """One row a group, class and bin with rows in it.
+
+    `ece` is that of the whole group and class.
+    """
     parts = []
     for scored in scores.parts(keys_of(confusion)):
         if scored.sums is not None and bins != BINS:
@@ -194,7 +197,8 @@ def calibration(scores: Scores, confusion: Confusion, bins: int, threads: int) -
     )
     if probabilities.is_empty() and scored.sums is None and OUTSIDE in rows["bin"]:
         raise InputError(
-            f"The scores of {quote(scored.name)} go beyond 0 to 1, and only probabilities have a calibration."
+            f"The scores of {quote(scored.name)} go beyond 0 to 1,"
+            " and only probabilities have a calibration."
         )
     weight, gap = pl.col("weight"), (pl.col("positive") - pl.col("score")).abs()
     table = probabilities.select(

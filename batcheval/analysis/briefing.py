@@ -28,7 +28,8 @@ class Detail(NamedTuple):
 
     model: str | None
     classes: pl.DataFrame
-    # y_true, y_pred, n and the share of the true class, the most frequent first. Not for multilabel.
+    # y_true, y_pred, n and the share of the true class, the most frequent first. Not for
+    # multilabel.
     cells: pl.DataFrame
     # By slice column: its values, weakest first, and the metric that says so.
     slices: dict[str, tuple[pl.DataFrame, Statistic]]
@@ -88,7 +89,10 @@ class Briefing:
 
     @cached_property
     def trends(self) -> pl.DataFrame | None:
-        """The followed models' summary in each run. Many runs are pooled, under the last of each few."""
+        """The followed models' summary in each run.
+
+        Many runs are pooled, under the last of each few.
+        """
         runs, step = self.overview.runs[::-1], self.runs_a_point
         if len(runs) < 2:
             return None
@@ -145,7 +149,9 @@ class Briefing:
             return None
         weakest = self.details[0].classes.filter(pl.col("support") > 0).sort("f1", "class")["class"]
         wanted = [labels.positive] if labels.positive in labels.scored.values() else weakest
-        names = [name for name in wanted if name in labels.scored.values()][:CURVED_CLASSES]
+        names = [name for name in wanted if name and name in labels.scored.values()][
+            :CURVED_CLASSES
+        ]
         if not names:
             return None
         pooled = list(counts.pooled - overview.counts.pooled)

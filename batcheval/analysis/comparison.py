@@ -17,6 +17,11 @@ from batcheval.metrics.confusion import GROUP, Confusion
 from batcheval.metrics.statistics import Statistic
 from batcheval.metrics.tables import beside, shown
 
+_COLUMNS = (
+    *("baseline", "metric", "value", "baseline_value", "delta", "delta_low", "delta_high"),
+    *("p_value", "p_adjusted", "paired", "n", "left_out", "verdict"),
+)
+
 
 def baselines_of(counts: Counts, names: Sequence[str]) -> tuple[str, ...]:
     choices = [*models_of(counts), *dummies_for(counts.labels)]
@@ -55,8 +60,7 @@ def compare(
     rows = with_verdicts(
         rows.with_columns(delta=pl.col("value") - pl.col("baseline_value")), statistics, confidence
     )
-    columns = "baseline metric value baseline_value delta delta_low delta_high p_value p_adjusted paired n left_out verdict"
-    return beside(rows.select(named(*table.keys)), rows.select(columns.split()))
+    return beside(rows.select(named(*table.keys)), rows.select(_COLUMNS))
 
 
 def with_verdicts(

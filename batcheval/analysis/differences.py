@@ -136,12 +136,12 @@ def _thinnest(statistic: Statistic, model: Classifier, curve: Curve) -> Array:
         statistic.kind == "overall" and statistic.metric.proportion
     ):
         return curve.total(support)
-    return curve.total(support > 0) ** 2 / curve.total(np.where(support > 0, 1 / support, 0))
+    return curve.total(support > 0) ** 2 / curve.total(np.where(support > 0, 1 / support, 0))  # type: ignore[no-any-return]
 
 
 def _unbiased(delta: Array, bias: Array) -> Array:
     """Correcting for bias may shrink a difference, but never makes one."""
-    return np.clip(delta - bias, np.minimum(delta, 0), np.maximum(delta, 0))
+    return np.clip(delta - bias, np.minimum(delta, 0), np.maximum(delta, 0))  # type: ignore[no-any-return]
 
 
 class Paired:
@@ -243,16 +243,16 @@ class Paired:
         step = np.maximum(np.abs(first.value), np.abs(second.value)) / np.maximum(
             first.total(1.0), second.total(1.0)
         )
-        return (differing * step) ** 2  # type: ignore[no-any-return]
+        return (differing * step) ** 2
 
     def _one_disagreement(self, blend: Curve) -> Array:
-        """Added to the variance, so that models that have not yet differed get no interval of no width."""
+        """Added to the variance, so that an interval has width even if the models never differ."""
         slopes = blend.gradient
         flips = (slopes.tp - slopes.fn) ** 2 + (slopes.fp - slopes.tn) ** 2
         if blend.per_class:
             return flips  # type: ignore[no-any-return]
         is_true = self._blend.outcomes.support > 0
-        return blend.total(flips * is_true) / np.maximum(blend.total(is_true), 1)  # type: ignore[no-any-return]
+        return blend.total(flips * is_true) / np.maximum(blend.total(is_true), 1)
 
     def _ordinal(self, statistic: Statistic, z: float) -> Difference:
         (first, own), (second, theirs) = (

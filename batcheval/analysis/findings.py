@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -13,19 +14,31 @@ from batcheval.metrics.tables import COLUMNS, beside, divide
 
 # In order of seriousness.
 SENTENCES = {
-    "constant_prediction": "Every prediction is {class!r}, although only {share:.1%} of the rows are.",
-    "never_predicted": "It never predicts {class!r}, so it misses all {rows:,} of its rows{others}.",
-    "no_better_than_majority": "Accuracy {accuracy:.3f} is no better than always predicting {class!r}, which scores {share:.3f}.",
+    "constant_prediction": "Every prediction is {class!r},"
+    " although only {share:.1%} of the rows are.",
+    "never_predicted": "It never predicts {class!r},"
+    " so it misses all {rows:,} of its rows{others}.",
+    "no_better_than_majority": "Accuracy {accuracy:.3f} is no better than always predicting"
+    " {class!r}, which scores {share:.3f}.",
     "fall": "{metric} fell from {before:.3f} to {after:.3f} since run {previous}{split}.",
-    "weak_slice": "Where {slice} is {value}, {measure} is {inside:.3f} on {rows:,.0f} rows, against {whole:.3f} {reference}.",
-    "unpredicted": "It gave no row for {unpredicted:,} of the examples that the truth lists; they are not scored.",
-    "unanswered": "{unanswered:,} of {n:,} rows ({share:.1%}) have no prediction and count as misses.",
-    "false_negatives": "False negatives dominate for {class!r}: {fn:,.0f} against {fp:,.0f} false positives, so recall is {recall:.3f}{partner}{others}.",
-    "false_positives": "False positives dominate for {class!r}: {fp:,.0f} against {fn:,.0f} false negatives, so precision is {precision:.3f}{partner}{others}.",
-    "one_true_class": "All {n:,} labelled rows are {class!r}, so MCC is undefined and no other class is tested.",
-    "unknown_class": "It predicts {class!r} for {rows:,} of {n:,} rows, but the truth never has that class{others}.",
-    "unlabelled": "{unlabelled:,} of {read:,} rows ({share:.1%}) have no true label and are not scored.",
-    "low_support": "The class {class!r} has a support of only {rows:,}, too little to trust its numbers{others}.",
+    "weak_slice": "Where {slice} is {value}, {measure} is {inside:.3f} on {rows:,.0f} rows,"
+    " against {whole:.3f} {reference}.",
+    "unpredicted": "It gave no row for {unpredicted:,} of the examples that the truth lists;"
+    " they are not scored.",
+    "unanswered": "{unanswered:,} of {n:,} rows ({share:.1%}) have no prediction and count as"
+    " misses.",
+    "false_negatives": "False negatives dominate for {class!r}: {fn:,.0f} against {fp:,.0f} false"
+    " positives, so recall is {recall:.3f}{partner}{others}.",
+    "false_positives": "False positives dominate for {class!r}: {fp:,.0f} against {fn:,.0f} false"
+    " negatives, so precision is {precision:.3f}{partner}{others}.",
+    "one_true_class": "All {n:,} labelled rows are {class!r},"
+    " so MCC is undefined and no other class is tested.",
+    "unknown_class": "It predicts {class!r} for {rows:,} of {n:,} rows,"
+    " but the truth never has that class{others}.",
+    "unlabelled": "{unlabelled:,} of {read:,} rows ({share:.1%}) have no true label and are not"
+    " scored.",
+    "low_support": "The class {class!r} has a support of only {rows:,},"
+    " too little to trust its numbers{others}.",
 }
 KINDS = pl.Enum(list(SENTENCES))
 TRUSTED_SUPPORT = 30
@@ -63,7 +76,7 @@ def _falls(overall: Counts, scored: Confusion, run_order: Sequence[str]) -> Iter
 
 
 def _table(found: list[Found], counts: Counts, scored: Confusion) -> pl.DataFrame:
-    places = {
+    places: dict[str, Any] = {
         GROUP: pl.UInt32,
         "\x01kind": KINDS,
         "\x01class": counts.labels.classes,

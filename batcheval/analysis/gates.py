@@ -1,7 +1,7 @@
 """Gates: SQL predicates that every row of a table must meet. What cannot be checked fails."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -12,18 +12,8 @@ from batcheval.errors import InputError, listing, option, quote, suggestion
 from batcheval.logs.predicate import columns_in, holds
 from batcheval.logs.times import date_of, moment
 from batcheval.metrics.formulas import ORDINAL, find
-from batcheval.options import choose, names, parse, text, texts
+from batcheval.options import GATED_TABLES, choose, names, parse, text, texts
 
-TABLES = (
-    "summary",
-    "classes",
-    "comparison",
-    "baselines",
-    "counts",
-    "findings",
-    "auc",
-    "calibration",
-)
 # Each model's last run, and that run's time if it is known.
 LastRuns = Mapping[str | None, tuple[str | None, datetime | None]]
 _FAILURE = dict.fromkeys(("model", "run", "row", "values", "rule"), pl.String)
@@ -48,7 +38,7 @@ class Gate:
     def __post_init__(self) -> None:
         if not self.require and not self.max_age:
             raise InputError(f"A gate needs {option('require')} or {option('max_age')}.")
-        choose("table", self.table, TABLES)
+        choose("table", self.table, GATED_TABLES)
         object.__setattr__(self, "metrics", names(self.metrics))
         object.__setattr__(self, "pool", texts(self.pool))
         for name in ("require", "only", "max_age"):
@@ -90,7 +80,10 @@ class Gate:
 
 @dataclass(frozen=True, eq=False)
 class Checked:
-    """True if every gate passed. `failures` has the model, run, row, values and rule of the rest."""
+    """True if every gate passed.
+
+    `failures` has the model, run, row, values and rule of the rest.
+    """
 
     failures: pl.DataFrame
     # How many rows the rules were tested on, and the model and run of each.
@@ -128,43 +121,38 @@ def last_runs(groups: pl.DataFrame, history_runs: pl.DataFrame | None) -> LastRu
 def check(
     tables: Iterable[tuple[Gate, pl.DataFrame]], last: Callable[[], LastRuns], zone: str
 ) -> Checked:
-    failures, checked = [], []
+    failures: list[tuple[str | None, ...]] = []
+    checked = []
     for gate, table in tables:
         _check_columns(gate, table)
         rows = table.filter(holds(gate.only, table, "only")) if gate.only else table
         checked.append(rows.select("model", "run"))
         # Having no findings at all is what a gate on them asks for.
         if rows.is_empty() and (gate.only or gate.table != "findings"):
-            failures.append(
-                (
-                    None,
-                    None,
-                    "no row to check",
-                    f"only {gate.only}" if gate.only else "",
-                    gate.require or f"max age {gate.max_age}",
-                )
+            only, rule = (
+                f"only {gate.only}" if gate.only else "",
+                gate.require or f"max age {gate.max_age}",
             )
+            failures.append((None, None, "no row to check", only, rule))
         if gate.require:
             failing = rows.filter(~holds(gate.require, rows, "require").fill_null(False))
             failures += [_failure(row, gate.require) for row in failing.iter_rows(named=True)]
         if gate.max_age:
-            runs_by_model = last()
-            oldest = moment(gate.max_age, "max_age", zone)[0]
-            for model in rows["model"].unique(maintain_order=True):
-                run, time = runs_by_model.get(model, (None, None))
-                if time is None or time < oldest:
-                    fact = (
-                        "its last run has no date"
-                        if time is None
-                        else f"last run at {time:%Y-%m-%d %H:%M}"
-                    )
-                    failures.append((model, run, "", fact, f"max age {gate.max_age}"))
+            failures += _too_old(rows["model"], gate.max_age, last(), zone)
     runs = pl.concat(checked)
-    return Checked(
-        pl.DataFrame(failures, _FAILURE, orient="row"),
-        runs.height,
-        runs.unique(maintain_order=True),
-    )
+    table = pl.DataFrame(failures, _FAILURE, orient="row")
+    return Checked(table, runs.height, runs.unique(maintain_order=True))
+
+
+def _too_old(
+    models: pl.Series, age: str, last: LastRuns, zone: str
+) -> Iterator[tuple[str | None, ...]]:
+    oldest = moment(age, "max_age", zone)[0]
+    for model in models.unique(maintain_order=True):
+        run, time = last.get(model, (None, None))
+        if time is None or time < oldest:
+            fact = f"last run at {time:%Y-%m-%d %H:%M}" if time else "its last run has no date"
+            yield model, run, "", fact, f"max age {age}"
 
 
 def combine(results: Sequence[Checked]) -> Checked:
@@ -181,8 +169,10 @@ def _check_columns(gate: Gate, table: pl.DataFrame) -> None:
     for name in gate.columns():
         if name.lower() not in have:
             raise InputError(
-                f"The {gate.table} table has no column {quote(name)} (it has: {listing(table.columns, 30)})."
-                f"{suggestion(name, have)} Correct the rule or {option('table')}; text takes single quotes."
+                f"The {gate.table} table has no column {quote(name)} (it has:"
+                f" {listing(table.columns, 30)})."
+                f"{suggestion(name, have)} Correct the rule or {option('table')};"
+                " text takes single quotes."
             )
 
 

@@ -99,7 +99,7 @@ class Sample:
             result += np.bincount(
                 cells, (getattr(gradient, outcome) - gradient.tn)[rows], len(result)
             )
-        return result
+        return result  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +187,7 @@ class Curve:
         slope = sum(
             np.imag(term) / _STEP * slope for term, slope in zip(terms, self._slopes, strict=True)
         )
-        return np.nan_to_num(slope, posinf=0, neginf=0)
+        return np.nan_to_num(slope, posinf=0, neginf=0)  # type: ignore[no-any-return]
 
     @cached_property
     def gradient(self) -> Outcomes:
@@ -214,15 +214,20 @@ def variance(gradient: Outcomes, classifier: Classifier, per_class: bool, paddin
     sample, extra = classifier.sample, classifier.padding(padding)
     if per_class:
         kinds = list(zip(add(classifier.squares, extra), gradient, strict=True))
-        second, fourth = (sum(rows * slope**power for rows, slope in kinds) for power in (2, 4))
+        second, fourth = (
+            np.sum([rows * slope**power for rows, slope in kinds], 0) for power in (2, 4)
+        )
     else:
         second, fourth = sample.moments(sample.influence(gradient))
         second = second + padding_variance(gradient, extra, sample)
-    return widened(second, fourth) if padding else second
+    return widened(second, fourth) if padding else np.asarray(second)
 
 
 def widened(second: Array, fourth: Array) -> Array:
-    """A variance that rests on a few rows is itself unsure. This allows for it, as Student's t does."""
+    """A variance that rests on a few rows is itself unsure.
+
+    This allows for it, as Student's t does.
+    """
     return np.where(second > 0, second + 1.5 * np.minimum(fourth / second, second), 0)
 
 

@@ -123,7 +123,7 @@ def _best(ranking: Ranking, goal: Goal, threads: int) -> pl.DataFrame:
 
 def _at(ranking: Ranking, keys: Array) -> pl.DataFrame:
     places, scores = ranking.split(keys)
-    counts = {}
+    counts: dict[str, Array] = {}
     for above, below, side in (("tp", "fn", ranking.positives), ("fp", "tn", ranking.negatives)):
         edges, under = side.before(side.starts), side.before(side.search(keys))
         counts |= {above: edges[places + 1] - under, below: under - edges[places]}
@@ -134,7 +134,10 @@ def _at(ranking: Ranking, keys: Array) -> pl.DataFrame:
 
 
 def _thinned(ranking: Ranking, points: int | None) -> Array:
-    """Every score of a short curve. Of a long one, even steps along either axis, finer at the top."""
+    """Every score of a short curve.
+
+    Of a long one, even steps along either axis, finer at the top.
+    """
     if points is None:
         return ranking.distinct()
     sides = (ranking.positives, ranking.negatives)

@@ -79,7 +79,10 @@ class Evaluation:
         confidence: float | None = None,
         across_runs: bool = False,
     ) -> pl.DataFrame:
-        """One row a model, run and slice. `across_runs` gives each metric's mean and spread instead."""
+        """One row a model, run and slice.
+
+        `across_runs` gives each metric's mean and spread instead.
+        """
         statistics = for_summary(
             self._counts, metrics or (headline_names(self._counts) if across_runs else None)
         )
@@ -185,7 +188,7 @@ class Evaluation:
         width: int = 80,
         colour: bool = False,
     ) -> str:
-        """What `batcheval score` prints: models ranked, beside the dummies, with the top findings."""
+        """What `batcheval score` prints: models ranked, the dummies, and the top findings."""
         from batcheval.report.leaderboard import leaderboard
 
         return leaderboard(self._overview(metrics, intervals), self.columns, width, colour)
@@ -204,7 +207,10 @@ class Evaluation:
         gates: Sequence[Gate | str] = (),
         format: str = "html",
     ) -> str:
-        """One self-contained HTML page, or a Markdown summary. Returned, and written to any `path`."""
+        """One self-contained HTML page, or a Markdown summary.
+
+        Returned, and written to any `path`.
+        """
         from batcheval.report.page import write_report
 
         is_page = choose("format", format, ("html", "markdown")) == "html"

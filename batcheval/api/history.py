@@ -82,5 +82,6 @@ class History(os.PathLike[str]):
     def views(self) -> pl.DataFrame:
         """The name of each view, and what it answers."""
         return self.sql(
-            "SELECT view_name AS view, comment AS about FROM duckdb_views() WHERE NOT internal ORDER BY ALL"
+            "SELECT view_name AS view,"
+            " comment AS about FROM duckdb_views() WHERE NOT internal ORDER BY ALL"
         )

@@ -37,7 +37,8 @@ def _load(context: click.Context, _: click.Parameter, name: str | None) -> None:
         option = {"metric": "metrics", "sources": "source"}.get(key, key.replace("-", "_"))
         if option not in {*known, "gate"}:
             raise InputError(
-                f"{printable(path)} has an unknown key {quote(key)}.{suggestion(option, [*known, 'gate'])}"
+                f"{printable(path)} has an unknown key"
+                f" {quote(key)}.{suggestion(option, [*known, 'gate'])}"
             )
         defaults[option] = _beside(path, value) if option in _PATHS else value
     gates = defaults.pop("gate", [])

@@ -73,5 +73,6 @@ def forget(file: str, model: tuple[str, ...], run: tuple[str, ...]) -> None:
     """Remove runs from a history, until ingest --restore."""
     gone = batcheval.History(file).forget(model=model, run=run)
     click.echo(
-        f"Forgot {plural(gone['run'].n_unique(), 'run')} of {listing(gone['model'].unique(maintain_order=True), 5)}."
+        f"Forgot {plural(gone['run'].n_unique(), 'run')} of"
+        f" {listing(gone['model'].unique(maintain_order=True), 5)}."
     )

@@ -24,7 +24,8 @@ from batcheval.errors import InputError, as_flags, log, printable
         keeping.forget,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="\b\nExample: batcheval score log.csv\n\nExit status: 0 done, 1 a gate failed, 2 bad input or usage, 3 anything else.",
+    epilog="\b\nExample: batcheval score log.csv\n\nExit status: 0 done, 1 a gate failed,"
+    " 2 bad input or usage, 3 anything else.",
 )
 @click.version_option(package_name="batcheval-engine", prog_name="batcheval")
 def batcheval() -> None:

@@ -45,7 +45,8 @@ def show(table: "pl.DataFrame", format: str | None, output: str | None) -> None:
         click.echo(terminal.table(table, width(), has_colour()))
     else:
         text = files.render(table, format or "")
-        # Bytes, so that nothing is stripped from data. A terminal gets no escape sequence from a log.
+        # Bytes, so that nothing is stripped from data. A terminal gets no escape sequence from a
+        # log.
         click.echo(
             "\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text.encode(),
             nl=False,

@@ -8,6 +8,7 @@ import batcheval
 from batcheval.cli import flags, printing
 from batcheval.cli.config import config, configured_gates
 from batcheval.errors import InputError, notice, option
+from batcheval.options import GATED_TABLES
 
 if TYPE_CHECKING:
     from batcheval.api.evaluation import Evaluation
@@ -23,16 +24,6 @@ _TABLES = {
     "thresholds": ("metrics", "points", "maximize", "subject_to", "fp_cost", "fn_cost"),
     "calibration": ("bins",),
 }
-_GATED = (
-    "summary",
-    "classes",
-    "comparison",
-    "baselines",
-    "counts",
-    "findings",
-    "auc",
-    "calibration",
-)
 
 
 def _evaluate(source: tuple[str, ...], output: str | None, given: dict[str, Any]) -> "Evaluation":
@@ -147,10 +138,10 @@ def compare(
 )
 @click.option(
     "--table",
-    type=click.Choice(_GATED),
+    type=click.Choice(GATED_TABLES),
     default="summary",
     metavar="NAME",
-    help=f"One of {', '.join(_GATED)}.",
+    help=f"One of {', '.join(GATED_TABLES)}.",
 )
 @click.option("--only", metavar="SQL", help="Check only these rows of the table.")
 @click.option("--max-age", metavar="AGE", help="Fail a model whose last run is older, such as 2d.")

@@ -57,7 +57,8 @@ def _connect(cluster: Any) -> AbstractContextManager[Any]:
         return Client(cluster, timeout=10, set_as_default=False)  # type: ignore[no-any-return]
     except (OSError, ValueError):
         raise InputError(
-            f"No Dask scheduler answers at {quote(cluster)}. Start it, or correct {option('cluster')}."
+            f"No Dask scheduler answers at {quote(cluster)}. Start it,"
+            f" or correct {option('cluster')}."
         ) from None
 
 

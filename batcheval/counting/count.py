@@ -92,7 +92,8 @@ def _announce_pooling(raw: RawCounts, logs: Sequence[Log]) -> None:
         if lacks[key] and not is_told_apart:
             notice(
                 f"{len(logs):,} logs are pooled; those with no {key} column count as the {key}"
-                f" '{DEFAULT_KEYS[key]}'. To tell them apart, use {option(key)} or put {{{key}}} in the path."
+                f" '{DEFAULT_KEYS[key]}'. To tell them apart,"
+                f" use {option(key)} or put {{{key}}} in the path."
             )
 
 

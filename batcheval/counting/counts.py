@@ -109,7 +109,8 @@ class Counts:
         rows = pl.col("n").filter(is_labelled).sum().over(group)
         if lacking := cells.filter(~is_whole & (rows > 0)).select(group).n_unique():
             notice(
-                f"Metrics are null for {plural(lacking, 'group')} with no rows of a class to reweight."
+                f"Metrics are null for {plural(lacking, 'group')} with no rows of a class to"
+                " reweight."
             )
         cells = cells.with_columns(
             weight=pl.when(is_whole).then(pl.col("weight") * rows).otherwise(0)

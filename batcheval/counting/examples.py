@@ -13,7 +13,7 @@ from batcheval.counting.job import Job
 from batcheval.counting.numbering import Numbering, number, with_one_id_type, with_rest
 from batcheval.counting.pairs import count_pairs
 from batcheval.counting.raw import RawCounts, add_up, check_limits, count_kinds
-from batcheval.counting.spill import BUCKETS, Spill
+from batcheval.counting.spill import BUCKETS, Sides, Spill
 from batcheval.counting.truth import Truth
 from batcheval.errors import InputError, option, plural, printable, quote
 from batcheval.logs.factored import Factored
@@ -61,7 +61,7 @@ def count_examples(job: Job) -> RawCounts:
 def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
     """Rows are bucketed by id, so memory is bounded however large a run or the truth is."""
     lengths: Lengths = Counter()
-    blanks = {}
+    blanks: Sides = {}
     with Spill(_bucket) as spill:
         for side, logs, plan in (
             ("truth", job.truth, job.truth_plan),
@@ -120,7 +120,8 @@ def _check_lengths(job: Job, lengths: Lengths) -> None:
         if (found := lengths[log.number]) != expected:
             raise log.error(
                 f"has {plural(found, 'row')} and {printable(first.name)} has {expected:,}, so they"
-                f" cannot be matched by position. Complete the shorter, or join on an {option('id')}."
+                " cannot be matched by position. Complete the shorter,"
+                f" or join on an {option('id')}."
             )
 
 
@@ -135,7 +136,8 @@ def _without_repeats(pieces: list[Factored], stride: int, job: Job) -> Part:
     if options.duplicates is None:
         repeat = _with_written_ids(repeats.first_repeat(pieces), job).row(0, named=True)
         raise InputError(
-            f"The id {quote(repeat[ID])} occurs more than once for model {quote(repeat['model'])} in"
+            f"The id {quote(repeat[ID])} occurs more than once for model {quote(repeat['model'])}"
+            " in"
             f" run {quote(repeat['run'])}. Set {option('duplicates')} to first, last or keep."
         )
     pieces = [repeats.settled(pieces, options.duplicates)]

@@ -22,7 +22,10 @@ _EPSILON = np.finfo(float).eps
 def sums(
     blocks: Sequence[Block], bins: int, threads: int, wanted: Collection[str] = SUMS
 ) -> pl.DataFrame:
-    """One row a group and bin. Bins are equally wide and hold their upper edge, as in scikit-learn."""
+    """One row a group and bin.
+
+    Bins are equally wide and hold their upper edge, as in scikit-learn.
+    """
     edges = np.linspace(0, 1, bins + 1)[1:-1]
 
     def of_block(block: Block) -> pl.DataFrame:
@@ -76,14 +79,14 @@ def _position(scores: Array) -> Array:
     """An integer that rises with the score, and spreads out probabilities near 0 and near 1."""
     inside = np.arcsinh(np.log(scores) - np.log1p(-scores)).clip(-7.5, 7.5)
     outside = np.where(scores < 0, np.arcsinh(scores) - 8, np.arcsinh(scores - 1) + 8)
-    return ((np.where((scores < 0) | (scores > 1), outside, inside) + 1024) * 2.0**40).astype(
+    return ((np.where((scores < 0) | (scores > 1), outside, inside) + 1024) * 2.0**40).astype(  # type: ignore[no-any-return]
         np.int64
     )
 
 
 def _level_apart(first: Array, second: Array) -> Array:
     """The number of low bits to drop before two positions fall into one bin."""
-    return np.frexp(first ^ second)[1]  # type: ignore[no-any-return]
+    return np.frexp(first ^ second)[1]
 
 
 def coarsen(bins: pl.DataFrame) -> pl.DataFrame:

@@ -220,7 +220,8 @@ def _class_of_score(column: str, labels: Labels, true: set[str]) -> str:
     if named and labels.positive not in (None, named):
         raise InputError(
             f"The column {quote(column)} is named after the class {quote(named)}, but the positive"
-            f" class is {quote(labels.positive)}. Correct {option('y_score')} or {option('positive')}."
+            f" class is {quote(labels.positive)}."
+            f" Correct {option('y_score')} or {option('positive')}."
         )
     if found := named or labels.positive:
         return found

@@ -101,7 +101,7 @@ def _by_value(
     def steps(piece: Factored) -> Array:
         ids = piece.rows[ID] if max(-low, high) < 1 << 30 else piece.rows[ID].cast(pl.Int64)
         numbers = ids.fill_null(low).to_numpy() - low
-        return numbers // stride if stride > 1 else numbers
+        return numbers // stride if stride > 1 else numbers  # type: ignore[no-any-return]
 
     def ranks(piece: Factored) -> Array:
         return runs.of(piece.kinds["run"]) if runs else np.zeros(piece.kinds.height, np.intp)
@@ -144,7 +144,7 @@ def _by_hashing(
         hashes += rest
         hashes ^= hashes >> 32
         hashes *= factors[1]
-        return hashes.view(np.uint64)
+        return hashes.view(np.uint64)  # type: ignore[no-any-return]
 
     # A part of the range of hashes holds that part of the distinct keys.
     def sample(piece: Any) -> Array:

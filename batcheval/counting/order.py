@@ -22,7 +22,7 @@ def ordered(names: Iterable[str]) -> pl.Enum:
     return pl.Enum(sorted(set(names), key=natural))
 
 
-def in_natural_order(column: pl.Series, dtype: pl.Enum | None = None) -> pl.Series:
+def in_natural_order(column: pl.Series, dtype: pl.DataType | None = None) -> pl.Series:
     values = distinct(column)
     text = values.cast(pl.String)
     dtype = dtype or ordered(text.to_list())

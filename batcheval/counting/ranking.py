@@ -39,7 +39,7 @@ class Coding(NamedTuple):
     def encode(self, scores: Array) -> Array:
         codes = np.maximum(scores.view(np.uint64) & _MAGNITUDE, np.uint64(self.gap))
         codes -= np.uint64(self.gap)
-        return np.where(scores < 0, self.zero - codes, self.zero + codes) if self.zero else codes
+        return np.where(scores < 0, self.zero - codes, self.zero + codes) if self.zero else codes  # type: ignore[no-any-return]
 
     def decode(self, codes: Array) -> Array:
         is_negative = codes < self.zero
@@ -69,7 +69,7 @@ class Side:
     def search(self, keys: Array, side: Literal["left", "right"] = "left") -> Array:
         """Where these sorted keys would go. Searching only their stretch keeps it in cache."""
         start, end = self.keys.searchsorted(keys[0]), self.keys.searchsorted(keys[-1], "right")
-        return self.keys[start:end].searchsorted(keys, side) + start
+        return self.keys[start:end].searchsorted(keys, side) + start  # type: ignore[no-any-return]
 
     @cached_property
     def totals(self) -> Array:
@@ -100,7 +100,7 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """A key is the place of its group in `groups`, times the coding's span, plus the score's code."""
+    """A key is its group's place in `groups`, times the coding's span, plus the score's code."""
 
     groups: Array
     positives: Side
@@ -157,12 +157,10 @@ def rank(blocks: Sequence[Block], threads: int) -> Iterator[Ranking]:
     if len(groups) <= capacity:
         yield _sorted(blocks, groups, place, coding, threads)
         return
-    whole = Block(
-        *(
-            None if columns[0] is None else np.concatenate(columns)
-            for columns in zip(*blocks, strict=True)
-        )
-    )  # type: ignore[arg-type]
+    columns: list[Any] = [
+        None if own[0] is None else np.concatenate(own) for own in zip(*blocks, strict=True)
+    ]
+    whole = Block(*columns)
     batches = (place // np.uint64(capacity)).astype(np.min_scalar_type(len(groups) // capacity))[
         whole.group
     ]

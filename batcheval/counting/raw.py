@@ -11,7 +11,7 @@ from batcheval.counting.counts import LABELS, LISTED, MEASURES, Counts, merged
 from batcheval.counting.labels import Labels
 from batcheval.counting.order import in_natural_order
 from batcheval.errors import InputError, listing, option, quote
-from batcheval.logs.coded import distinct
+from batcheval.logs.coded import bounds, distinct
 from batcheval.logs.label_sets import SCORED, SET, without_affixes
 from batcheval.logs.log import ID, LOG, TIME, named
 from batcheval.logs.roles import Plan, Roles
@@ -57,18 +57,7 @@ class RawCounts:
         for roles in self.roles | self.truth_roles:
             for role, names in roles.used().items():
                 used.setdefault(role, set()).update(names)
-        order = (
-            "y_true",
-            "y_pred",
-            "y_score",
-            "model",
-            "run",
-            "time",
-            "by",
-            "id",
-            "weight",
-            "count",
-        )
+        order = "y_true y_pred y_score model run time by id weight count".split()  # noqa: SIM905
         return {role: sorted(used[role]) for role in order if role in used}
 
 
@@ -162,8 +151,8 @@ def check_limits(cells: pl.DataFrame, options: Options) -> None:
 
 def _range(column: pl.Series) -> int:
     """A quick upper bound on the number of distinct values."""
-    codes = column.to_physical()
-    return int(codes.max() or 0) - int(codes.min() or 0) + 1 + codes.has_nulls()  # type: ignore[arg-type]
+    low, high = bounds(column.to_physical())
+    return high - low + 1 + column.has_nulls()
 
 
 def _check_classes(role: str, labels: Sequence[str], options: Options) -> None:
@@ -249,7 +238,10 @@ def to_counts(
     *,
     settled: bool = False,
 ) -> Counts:
-    """Cells under their classes' names, merged and sorted. `settled` ones have those names already."""
+    """Cells under their classes' names, merged and sorted.
+
+    `settled` ones have those names already.
+    """
     columns = [cells[name] for name in LABELS]
     if pairs is not None:
         columns += [pairs[name] for name in (*LABELS, "y_baseline")]
@@ -263,7 +255,7 @@ def to_counts(
         same = [
             pairs[LOG] if key.name == LOG else in_natural_order(pairs[key.name], key.dtype)
             for key in key_columns
-        ]  # type: ignore[arg-type]
+        ]
         pairs = pl.DataFrame(
             [*same, in_natural_order(pairs["baseline"]), *classes[2:], *measures(pairs)]
         )

@@ -12,7 +12,6 @@ import polars as pl
 from batcheval.counting import examples
 from batcheval.counting.counts import Counts, merged, pooled
 from batcheval.counting.job import Job
-from batcheval.counting.labels import Labels
 from batcheval.counting.raw import RawCounts
 from batcheval.counting.spill import BUCKETS, Spill
 from batcheval.counting.truth import Truth
@@ -26,7 +25,7 @@ from batcheval.logs.scan import scan
 from batcheval.logs.tally import Array, look_up
 from batcheval.logs.threads import each
 
-_GROUP, _FACTOR = "\x01group", "\x01factor"
+_GROUP, _STRATUM, _FACTOR = "\x01group", "\x01stratum", "\x01factor"
 _BLOCK_ROWS = 1 << 18
 _CHANGED = "The logs have changed since they were counted. Evaluate them again."
 
@@ -98,8 +97,8 @@ class LogScores:
             nulls_equal=True,
             maintain_order="left",
         )
-        strata = first.drop("n").hstack([found[_GROUP], found[_FACTOR]])
-        threads = self.job.plan.options.cores
+        strata = first.drop("n").hstack([found[_GROUP]]).with_row_index(_STRATUM)
+        factor, threads = found[_FACTOR].to_numpy(), self.job.plan.options.cores
         with Spill(
             lambda piece: look_up((piece.kinds[_GROUP] % BUCKETS).to_numpy(), piece.kind)
         ) as spill:
@@ -107,15 +106,10 @@ class LogScores:
                 spill.add(piece)
             for sides in spill:
                 for column, name in labels.scored.items():
-                    blocks = partial(_blocks, column=SCORE + column, name=name, labels=labels)
-                    yield Scored(
-                        name,
-                        [
-                            block
-                            for own in each(blocks, sides.get("", []), threads=threads)
-                            for block in own
-                        ],
-                    )
+                    is_positive = labels.contain(first["y_true"], name).to_numpy()
+                    of_piece = partial(_blocks, SCORE + column, is_positive, factor)
+                    blocks = each(of_piece, sides.get("", []), threads=threads)
+                    yield Scored(name, list(chain.from_iterable(blocks)))
 
     def _pieces(self, strata: pl.DataFrame) -> Iterator[Factored]:
         job = self.job.with_plan(scores=True, options=replace(self.job.plan.options, baseline=()))
@@ -134,7 +128,7 @@ class LogScores:
             yield from chain.from_iterable(scan(job.logs, job.plan, placed))
 
     def _placed(self, piece: Factored, strata: pl.DataFrame) -> Factored:
-        """Kinds by group and true label, without the rows that were not scored or are not wanted."""
+        """Kinds by group and true label, without the rows that are unscored or unwanted."""
         keys, kinds = self.counts.keys, piece.kinds
         raw = [*(kinds[key] for key in keys), *self.counts.labels.apply([kinds["y_true"]])]
         settled = pl.DataFrame(
@@ -149,7 +143,7 @@ class LogScores:
         # A run outside `since` and `until` is unknown here, and must not pass for a missing one.
         is_kept = found[_GROUP].is_not_null() & (settled["run"].is_null() == kinds["run"].is_null())
         rows = piece.rows.drop(ID, ID_REST, TIME, strict=False)
-        return Factored(found.select(_GROUP, "y_true", _FACTOR), piece.kind, rows).where(is_kept)
+        return Factored(found.select(_GROUP, _STRATUM), piece.kind, rows).where(is_kept)
 
 
 def _is_rewritten(log: Log) -> bool:
@@ -165,10 +159,11 @@ def _strata(counts: Counts) -> pl.DataFrame:
     return merged(counts.cells.drop_nulls("y_true").select(named(*counts.keys, "y_true", "n")))
 
 
-def _blocks(piece: Factored, column: str, name: str, labels: Labels) -> list[Block]:
-    group, factor = (piece.kinds[key].to_numpy() for key in (_GROUP, _FACTOR))
+def _blocks(column: str, is_positive: Array, factor: Array, piece: Factored) -> list[Block]:
+    """`is_positive` and `factor` are by stratum."""
+    group, stratum = (piece.kinds[key].to_numpy() for key in (_GROUP, _STRATUM))
     group = group.astype(np.min_scalar_type(group.max(initial=0)))
-    is_positive = labels.contain(piece.kinds["y_true"], name).to_numpy()
+    is_positive, factor = is_positive[stratum], factor[stratum]
     blocks, start = [], 0
     for rows in piece.rows.iter_slices(_BLOCK_ROWS):
         kind, start = piece.kind[start : start + rows.height].astype(np.intp), start + rows.height

@@ -164,8 +164,10 @@ def _check_comparable(true: set[str], predicted: set[str], *, options: Options) 
     for value, name in _by_value(strays).items():
         if value in unpredicted:
             raise InputError(
-                f"The truth has {quote(unpredicted[value])} where the predictions have {quote(name)}."
-                f" If they are one class, use {option('rename')}; if not, list both in {option('labels')}."
+                f"The truth has {quote(unpredicted[value])} where the predictions have"
+                f" {quote(name)}."
+                f" If they are one class, use {option('rename')}; if not,"
+                f" list both in {option('labels')}."
             )
 
 

@@ -39,7 +39,8 @@ class Truth:
             []
         )
         self._listed.append(listed.select(named(*self._keys, "n")))
-        # Two more rows stand for the examples that the truth does not list, and for rows with no id.
+        # Two more rows stand for the examples that the truth does not list, and for rows with no
+        # id.
         others = {
             "y_true": pl.Series([options.truth_default, None], dtype=pl.Categorical),
             _FOUND: False,

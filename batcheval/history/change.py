@@ -42,7 +42,8 @@ class Ingested:
         grown = f", {self.grown_logs:,} of them grown from a known one" * bool(self.grown_logs)
         read = f"Read {plural(self.new_logs, 'new log')} ({plural(self.rows, 'row')}){grown}"
         lines = [
-            f"{read if self.new_logs else 'No new logs'}; skipped {self.skipped_logs:,} already known."
+            f"{read if self.new_logs else 'No new logs'};"
+            f" skipped {self.skipped_logs:,} already known."
         ]
         deeds = {
             "Added": self.added,
@@ -57,7 +58,8 @@ class Ingested:
             if runs:
                 models, names = (list(dict.fromkeys(column)) for column in zip(*runs, strict=True))
                 lines.append(
-                    f"{deed} {plural(len(names), 'run')} ({listing(names, 3)}) of {listing(models, 3)}."
+                    f"{deed} {plural(len(names), 'run')} ({listing(names, 3)}) of"
+                    f" {listing(models, 3)}."
                 )
         return "\n".join(lines + ["This was a dry run: nothing was written."] * self.dry_run)
 
@@ -74,6 +76,8 @@ class Change:
     renamed: dict[str, str] = field(default_factory=dict)
     # The model and run of each run, by the field of Ingested that tells of it.
     runs: dict[str, pl.DataFrame] = field(default_factory=dict)
+    # The log, model and run of the holdings that no longer count.
+    departed: pl.DataFrame = field(default_factory=NO_RUNS.clone)
     # Runs that were counted afresh and whole, and so are no longer stale.
     fresh: pl.DataFrame = field(default_factory=NO_RUNS.clone)
     rows: int = 0

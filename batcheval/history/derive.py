@@ -39,7 +39,10 @@ class Deriver:
         self._is_rebuild = store.facts.get("derived_for") != self._shape
 
     def update(self, changed: pl.Series) -> None:
-        """`changed` holds names of runs. All models of a run go together, since they are compared."""
+        """`changed` holds names of runs.
+
+        All models of a run go together, since they are compared.
+        """
         store = self._store
         if self._is_rebuild:
             changed = store.frame("SELECT DISTINCT run FROM _store.cells")["run"]

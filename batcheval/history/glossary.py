@@ -61,7 +61,8 @@ _COLUMNS = {
     "score_to": "The bin's upper edge.",
     "mean_score": "The mean score in the bin.",
     "positive_rate": "The share of the bin's rows that are the class.",
-    "ece": "Expected calibration error: the mean gap of positive_rate and mean_score over all bins.",
+    "ece": "Expected calibration error:"
+    " the mean gap of positive_rate and mean_score over all bins.",
     ("counts", "n"): "The rows in the cell.",
     ("slice_summary", "value"): "The slice column's value.",
     ("slice_classes", "value"): "The slice column's value.",

@@ -29,7 +29,8 @@ def finished_parts(logs: Sequence[Log], changed: Sequence[Log]) -> list[Log]:
             kept.append(log)
         elif size := _whole_lines(log):
             notice(
-                f"{printable(log.name)} is still being written; the rest of it is left for next time."
+                f"{printable(log.name)} is still being written;"
+                " the rest of it is left for next time."
             )
             kept.append(log._replace(size=size, stamp=0))
         else:

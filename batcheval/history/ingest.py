@@ -71,7 +71,10 @@ def _revision(path: Path) -> int:
 
 
 def _plan(call: _Call, source: object, earlier: _Planned | None) -> _Planned:
-    """Reads and counts. A log that changes meanwhile is cut to what was finished, and counted again."""
+    """Reads and counts.
+
+    A log that changes meanwhile is cut to what was finished, and counted again.
+    """
     with (
         file.reading(call.path, call.given.get("threads"))
         if call.path.exists()
@@ -127,7 +130,8 @@ def forget(path: Path, models: Sequence[str], runs: Sequence[str]) -> pl.DataFra
             for name in set(names) - set(present[role]):
                 known = listing(present[role].unique(maintain_order=True))
                 raise InputError(
-                    f"The history has no {role} '{printable(name)}' (it has: {known}). Correct {option(role)}."
+                    f"The history has no {role} '{printable(name)}' (it has: {known})."
+                    f" Correct {option(role)}."
                 )
             gone = gone.filter(pl.col(role).is_in(names)) if names else gone
         if gone.is_empty():

@@ -21,7 +21,10 @@ def state_of(truth: Sequence[Log]) -> str | None:
 
 
 def checksums(job: Job) -> pl.DataFrame:
-    """One for each run of the truth, whatever the order of its rows. A truth with no runs has one."""
+    """One for each run of the truth, whatever the order of its rows.
+
+    A truth with no runs has one.
+    """
     assert job.truth_plan
 
     def of_piece(rows: Rows) -> pl.DataFrame:

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -44,13 +43,7 @@ def _as_json(keys: tuple[tuple[str, str | None], ...]) -> str:
 
 def _content(log: Log, plan: Plan) -> Iterable[bytes]:
     if not log.path:
-        opened = Opened(log, plan)
-        request = replace(opened.request(), collapse=False, factor=False)
-        with storage.reading(log):
-            yield from (
-                pl.DataFrame(piece()).write_ndjson().encode()
-                for piece in opened.reader.pieces(request)
-            )
+        yield from (frame.write_ndjson().encode() for frame in Opened(log, plan).frames())
         return
     with storage.reading(log), storage.Content(log) as content:
         yield from content.chunks()

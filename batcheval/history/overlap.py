@@ -76,7 +76,8 @@ def apply_rules(
         raise ledger.new[number].error(
             f"has rows for model {quote(model)} in run {quote(run)}, which the history has from"
             f" {printable(lost.name)}, since changed or gone. Nothing was written. Set"
-            f" {option('on_overlap')} to add (a late shard) or replace (a correction of the whole run)."
+            f" {option('on_overlap')} to add (a late shard) or replace (a correction of the whole"
+            " run)."
         )
     if on_overlap == "replace":
         # The run becomes what this call's sources hold of it.

@@ -127,7 +127,8 @@ class Planner:
             "restored": restored,
             "forgotten": matching(forgotten, found),
         }
-        change.deletions += [(table, left.select(HELD)) for table in COUNT_TABLES]
+        change.departed = left.select(HELD)
+        change.deletions += [(table, change.departed) for table in COUNT_TABLES]
         change.deletions.append(("pairs", corrected.select("run", baseline="model")))
         return live, arrived
 

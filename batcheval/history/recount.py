@@ -131,15 +131,16 @@ class Recount:
     def _carry_unpredicted(
         self, old: pl.DataFrame, rows: dict[str, pl.DataFrame], arrived: pl.DataFrame
     ) -> None:
-        """A run that cannot be counted whole has as many fewer unpredicted examples as have arrived."""
+        """Where a run cannot be counted whole, its new rows come off its unpredicted examples."""
         change = self._change
         old = matching(old.drop_nulls("unpredicted"), arrived)
         if old.is_empty():
             return
-        left = change.deletions[0][1]
+        left = change.departed
         assert self._store
         superseded = self._store.frame(
-            "SELECT model, run, sum(listed)::BIGINT AS was FROM _store.cells SEMI JOIN gone USING (log) GROUP BY ALL",
+            "SELECT model, run, sum(listed)::BIGINT AS was FROM _store.cells SEMI JOIN gone USING"
+            " (log) GROUP BY ALL",
             gone=left,
         )
         new = _labelled(matching(rows["cells"], arrived, HELD))

@@ -13,9 +13,11 @@ _QUERY = """
         FROM _store.holdings JOIN _store.logs USING (log)
         WHERE NOT replaced GROUP BY ALL
     )
-    SELECT summary.model, summary.run, place, n, n + unlabelled AS rows, sources, arrival, ingested_at, stale
+    SELECT summary.model, summary.run, place, n, n + unlabelled AS rows,
+        sources, arrival, ingested_at, stale
     FROM _store.summary
-    JOIN _store.states ON (states.model, states.run) IS NOT DISTINCT FROM (summary.model, summary.run)
+    JOIN _store.states
+        ON (states.model, states.run) IS NOT DISTINCT FROM (summary.model, summary.run)
     JOIN sources ON (sources.model, sources.run) IS NOT DISTINCT FROM (summary.model, summary.run)
 """
 

@@ -125,19 +125,17 @@ def for_reading(facts: Facts, given: Mapping[str, Any]) -> Options:
             raise _conflict(name, old)
     for name in set(given.get("by", ())) - set(stored.get("by", ())):
         raise InputError(
-            f"This history has no slice {quote(name)} (it has: {listing(stored.get('by', ()))}). Correct {option('by')}."
+            f"This history has no slice {quote(name)} (it has: {listing(stored.get('by', ()))})."
+            f" Correct {option('by')}."
         )
-    return Options(**stored | {"by": (), "baseline": ()} | dict(given))
+    stored |= {"by": (), "baseline": (), **given}
+    return Options(**stored)
 
 
 def _vocabulary(facts: Facts) -> Vocabulary:
-    stored = facts.get("vocabulary", {})
-    return Vocabulary(
-        **{
-            name: frozenset(value) if isinstance(value, list) else value
-            for name, value in stored.items()
-        }
-    )  # type: ignore[arg-type]
+    stored = dict(facts.get("vocabulary", {}))
+    stored |= {name: frozenset(value) for name, value in stored.items() if isinstance(value, list)}
+    return Vocabulary(**stored)
 
 
 def labels_of(facts: Facts, options: Options | None = None) -> Labels:
@@ -158,7 +156,10 @@ def labels_of(facts: Facts, options: Options | None = None) -> Labels:
 def settle_with(
     facts: Facts, new: Vocabulary, options: Options
 ) -> tuple[Labels, dict[str, Any], dict[str, str]]:
-    """Settles old and new labels together. Returns them, the facts to store, and renamed predictions."""
+    """Settles old and new labels together.
+
+    Returns them, the facts to store, and renamed predictions.
+    """
     before: dict[str, str | None] = facts.get("spellings", {})
     vocabulary = _vocabulary(facts) | new
     labels = vocabulary.settle(options, [name for name in before.values() if name])
@@ -176,7 +177,8 @@ def settle_with(
         )
         raise InputError(
             f"The history counts the label {quote(raw)} as {was}, and the new logs or options would"
-            f" make it {now}. Give the new labels the old names with {option('rename')}, or start a new history."
+            f" make it {now}. Give the new labels the old names with {option('rename')},"
+            " or start a new history."
         )
     if before and _vocabulary(facts).multilabel != labels.multilabel:
         raise InputError(

@@ -55,7 +55,7 @@ def _macros() -> Iterator[str]:
     # DOUBLE first: the product of four margins overflows any integer.
     *counts, beta = (
         duckdb.ColumnExpression(name).cast("DOUBLE") for name in (*Outcomes._fields, "beta")
-    )  # type: ignore[arg-type]
+    )
     outcomes = Outcomes(*counts)
     for name, metric in METRICS.items():
         if name not in MULTILABEL_ONLY:

@@ -1,7 +1,7 @@
 """Work on a column's few distinct values instead of its many rows."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
@@ -22,6 +22,12 @@ def _has_codes(column: pl.Series) -> bool:
     return is_coded(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)
 
 
+def bounds(numbers: pl.Series) -> tuple[int, int]:
+    """The lowest and highest of some integers; 0 where there are none."""
+    assert numbers.dtype.is_integer()
+    return cast(int, numbers.min() or 0), cast(int, numbers.max() or 0)
+
+
 def codes_of(column: pl.Series) -> "Codes":
     """The column's own integers, with null after them all."""
     from batcheval.logs.tally import Codes
@@ -29,7 +35,7 @@ def codes_of(column: pl.Series) -> "Codes":
     numbers = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
     if numbers.dtype in (pl.Int8, pl.Int16):
         numbers = numbers.cast(pl.Int32)  # So that taking off the lowest cannot overflow.
-    low, high = int(numbers.min() or 0), int(numbers.max() or 0)  # type: ignore[arg-type]
+    low, high = bounds(numbers)
     if numbers.has_nulls():
         high += 1
         numbers = numbers.fill_null(high)
@@ -50,7 +56,7 @@ def _from_codes(column: pl.Series, about: "Codes", like: pl.Series) -> pl.Series
         like.name
     )
     if is_coded(like.dtype):
-        return column.cast(like.head(0).to_physical().dtype).cat.to(like.dtype)  # type: ignore[arg-type]
+        return column.cast(like.head(0).to_physical().dtype).cat.to(like.dtype)
     return column.cast(like.dtype)
 
 
@@ -78,15 +84,10 @@ def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
     if old.is_empty():
         return new.extend_constant(None, len(column)).alias(column.name)
     rows, codes = (item.to_physical() if is_coded(item.dtype) else item for item in (column, old))
-    is_dense = (
-        len(column) >= SMALL
-        and rows.dtype.is_integer()
-        and codes.min() >= 0
-        and codes.max() < _WIDEST_RANGE
-    )  # type: ignore[operator]
-    if not is_dense:
+    low, high = bounds(codes) if len(column) >= SMALL and codes.dtype.is_integer() else (-1, 0)
+    if low < 0 or high >= _WIDEST_RANGE:
         return rows.replace_strict(codes, new, default=None, return_dtype=new.dtype)
-    places = pl.zeros(int(codes.max()) + 1, pl.UInt32, eager=True)  # type: ignore[arg-type]
+    places = pl.zeros(high + 1, pl.UInt32, eager=True)
     places.scatter(codes, pl.int_range(len(old), dtype=pl.UInt32, eager=True))
     return new.gather(places).gather(rows).alias(column.name)
 

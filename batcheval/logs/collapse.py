@@ -1,4 +1,4 @@
-"""Merge or factor the equal rows of many slabs of Arrow arrays, each with dictionaries of its own."""
+"""Merge or factor the equal rows of slabs of Arrow arrays, each with its own dictionaries."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence

@@ -126,4 +126,4 @@ def as_series(arrays: Sequence[pa.Array]) -> pl.Series:
     for array, item, own in zip(arrays, coded, places, strict=True):
         translate(item.codes, table[own], numbers[start : start + len(array)])
         start += len(array)
-    return values.gather(numbers) if is_plain else pl.Series(numbers).cat.to(values.dtype)  # type: ignore[arg-type]
+    return values.gather(numbers) if is_plain else pl.Series(numbers).cat.to(values.dtype)

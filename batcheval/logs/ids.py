@@ -11,7 +11,10 @@ from batcheval.logs.values import as_text, bad_value, blank_as_null
 
 
 def id_columns(column: pl.Series) -> dict[str, pl.Series]:
-    """7, 7.0 and '7' are one id. ID_REST is 0 for it, even for a code like 007, and odd for words."""
+    """7, 7.0 and '7' are one id.
+
+    ID_REST is 0 for it, even for a code like 007, and odd for words.
+    """
     ids = _whole_or_text(column)
     if ids.dtype != pl.String:
         narrow = ids.cast(pl.Int32, strict=False)

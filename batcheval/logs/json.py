@@ -169,7 +169,7 @@ class JsonArrayReader(JsonLinesReader):
 
     def _records(self, block: Block) -> Iterator[Any]:
         try:
-            return iter(json.loads(block.data))
+            return iter(json.loads(block.data))  # type: ignore[no-any-return]
         except json.JSONDecodeError as error:
             fact = f"is not valid JSON ({error.msg}). If the file is cut off, write it again."
             raise self._text.error(block, error.lineno - 1, fact) from None

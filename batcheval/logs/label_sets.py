@@ -74,7 +74,8 @@ def from_scores(
     if len(scores) > 1 and not as_set:
         if options.threshold:
             raise InputError(
-                f"has one score a class, so the top class is predicted. To use {option('threshold')},"
+                "has one score a class, so the top class is predicted."
+                f" To use {option('threshold')},"
                 f" give only the positive class's column to {option('y_score')}."
             )
         row = pl.concat_arr(pl.all())

@@ -92,6 +92,6 @@ def tell_apart(names: Iterable[object]) -> list[str]:
     return unique
 
 
-def named(*names: str) -> pl.Expr:
+def named(*names: str) -> Any:
     """These columns. `pl.col` would read a user's `*` or `^x$` as a pattern."""
     return pl.selectors.by_name(names).as_expr()

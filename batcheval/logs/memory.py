@@ -99,7 +99,7 @@ class _ArraysReader(Reader):
 def _series(name: str, array: Any) -> pl.Series:
     if _library(array) == "pandas":
         if array.dtype != object:
-            return pl.from_pandas(array).alias(name)  # type: ignore[no-any-return]
+            return pl.Series(name, array)
         array = array.to_numpy(na_value=None)
     if getattr(array, "dtype", None) == object or isinstance(array, tuple):  # noqa: E721
         array = list(array)
@@ -116,7 +116,7 @@ def _is_uniform(values: list[Any]) -> bool:
 
 
 def _as_text(value: Any) -> str | list[str] | None:
-    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
         return [str(item) for item in value]
     is_missing = value is None or (
         not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT")

@@ -1,7 +1,6 @@
 """Parquet, read as dictionary codes, a run of row groups a piece."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -13,11 +12,11 @@ from batcheval.logs import arrow
 from batcheval.logs.collapse import Slab
 from batcheval.logs.dictionaries import from_numpy, is_text
 from batcheval.logs.factored import Factored
-from batcheval.logs.log import LOG, Log, Piece, Reader, Request, named
+from batcheval.logs.log import Log, Piece, Reader, Request, named
 from batcheval.logs.storage import S3, open_seekable
 
 
-class _File:
+class File:
     def __init__(self, log: Log, as_codes: Sequence[int] | None = None) -> None:
         self.log = log
         self.source = open_seekable(log) if log.path.endswith(".parquet") else arrow.open_whole(log)
@@ -37,18 +36,18 @@ class _File:
 
 class ParquetReader(Reader):
     def __init__(self, log: Log, cores: int) -> None:
-        self._file = _File(log)
+        self.file = File(log)
         self._cores = cores
-        schema, metadata = self._file.reader.schema_arrow, self._file.metadata
+        schema, metadata = self.file.reader.schema_arrow, self.file.metadata
         self.columns = arrow.column_names(schema)
         self._is_flat = not any(map(pa.types.is_struct, schema.types))
         self._sizes = [
             metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)
         ]
 
-    def _leaves(self, request: Request) -> tuple[list[int], list[int]]:
+    def leaves(self, request: Request) -> tuple[list[int], list[int]]:
         """The numbers of the requested columns in the file, and of those to read as codes."""
-        schema = self._file.reader.schema_arrow
+        schema = self.file.reader.schema_arrow
         if not self._is_flat:
             schema = arrow.flatten(schema.empty_table()).schema
         starts = np.cumsum([0, *map(_leaf_count, schema.types)]).tolist()
@@ -62,17 +61,17 @@ class ParquetReader(Reader):
         return [starts[place] for place in places], as_codes
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        metadata, sizes = self._file.metadata, self._sizes
+        metadata, sizes = self.file.metadata, self._sizes
         # At least one piece a core, and equally many for each.
-        first, step = self._file.log.share
+        first, step = self.file.log.share
         cores = self._cores * step
         # Merged rows take little room, so a few cores may take larger pieces.
         at_once = arrow.piece_rows(request) * max(cores, 6 * request.collapse)
-        count = -(-metadata.num_rows // at_once) * cores
+        count = min(-(-metadata.num_rows // at_once) * cores, metadata.num_rows // arrow.SLAB_ROWS)
         slabs = _bundle(range(len(sizes)), sizes, arrow.SLAB_ROWS * 3 // 4)
         slab_sizes = [sum(sizes[group] for group in slab) for slab in slabs]
-        pieces = _bundle(range(len(slabs)), slab_sizes, metadata.num_rows / max(count, 1))
-        leaves, as_codes = self._leaves(request)
+        pieces = _bundle(range(len(slabs)), slab_sizes, metadata.num_rows / max(count, step))
+        leaves, as_codes = self.leaves(request)
         for number, piece in list(enumerate(pieces))[first::step]:
             self.done = (number + 1) / len(pieces)
             yield partial(self._read, [slabs[index] for index in piece], leaves, as_codes, request)
@@ -85,11 +84,11 @@ class ParquetReader(Reader):
     def _slabs(
         self, slabs: list[list[int]], leaves: list[int], as_codes: list[int]
     ) -> Iterator[Slab]:
-        reader = self._file.open(as_codes)
-        texts, metadata = self._texts(as_codes), self._file.metadata
+        reader = self.file.open(as_codes)
+        texts, metadata = self.texts(as_codes), self.file.metadata
         booleans, start = self._booleans(slabs[0][0], slabs[-1][-1], leaves), 0
         for groups in slabs:
-            known = {leaf: text for leaf in texts if (text := _constant(metadata, groups, leaf))}
+            known = {leaf: text for leaf in texts if (text := constant(metadata, groups, leaf))}
             varying = sorted({*leaves} - {*known, *booleans}) or leaves[:1]
             for arrays in self._decode(reader, groups, varying):
                 rows, columns = len(arrays[0]), dict(zip(varying, arrays, strict=True))
@@ -114,7 +113,7 @@ class ParquetReader(Reader):
 
     def _booleans(self, first: int, last: int, leaves: list[int]) -> dict[int, pa.Array]:
         """Those columns of these row groups, which Polars decodes 15 times as fast as PyArrow."""
-        log, schema = self._file.log, self._file.metadata.schema
+        log, schema = self.file.log, self.file.metadata.schema
         names = {
             leaf: schema.column(leaf).path
             for leaf in leaves
@@ -129,54 +128,8 @@ class ParquetReader(Reader):
         flags = rows.slice(sum(self._sizes[:first]), sum(self._sizes[first : last + 1])).collect()
         return {leaf: flags[name].to_arrow() for leaf, name in names.items()}
 
-    def read_alike(
-        self, logs: Sequence[Log], request: Request, skips: bool = True
-    ) -> tuple[pl.DataFrame, int]:
-        """Small files as one frame, for as long as they have this file's schema, and how many.
-
-        `skips` the keys that are constant in the first file, in the hope that they are in each.
-        """
-        leaves, as_codes = self._leaves(request)
-        names, first = dict(zip(leaves, request.columns, strict=True)), self._file.metadata
-        keys = [
-            leaf
-            for leaf in self._texts(as_codes)
-            if skips and request.labels and names[leaf] not in request.labels
-        ]
-        constants: dict[int, list[bytes | None]] = {
-            leaf: [] for leaf in keys if _constant(first, range(first.num_row_groups), leaf)
-        }
-        varying, schema = sorted(names.keys() - constants), first.schema
-        tables, rows = [], 0
-        for log in logs:
-            if tables and (not log.path.endswith(".parquet") or rows > arrow.piece_rows(request)):
-                break
-            file = _File(log, as_codes)
-            if not file.metadata.schema.equals(schema):
-                break
-            for leaf, texts in constants.items():
-                texts.append(_constant(file.metadata, range(file.metadata.num_row_groups), leaf))
-                if not texts[-1]:
-                    return self.read_alike(logs, request, False)
-            tables.append(file.reader.read_all(varying, use_threads=False))
-            rows += tables[-1].num_rows
-        numbers = np.array([log.number for log in logs[: len(tables)]], np.uint32)
-        owners = from_numpy(np.repeat(numbers, [part.num_rows for part in tables]))
-        slabs = arrow.slabs_of(arrow.flatten(pa.concat_tables(tables)).append_column(LOG, owners))
-        frame = arrow.to_frame(
-            slabs, replace(request, columns=(*(names[leaf] for leaf in varying), LOG))
-        )
-        places = pl.Series(numbers).search_sorted(frame[LOG].cast(pl.UInt32))
-        texts = (
-            pl.Series(names[leaf], own).cast(pl.String).cast(pl.Categorical)
-            for leaf, own in constants.items()
-        )
-        return frame.with_columns(
-            pl.col(LOG).cast(pl.UInt32), *(text.gather(places) for text in texts)
-        ), len(tables)
-
-    def _texts(self, leaves: list[int]) -> list[int]:
-        schema = self._file.metadata.schema
+    def texts(self, leaves: list[int]) -> list[int]:
+        schema = self.file.metadata.schema
         return [
             leaf
             for leaf in leaves
@@ -185,7 +138,7 @@ class ParquetReader(Reader):
         ]
 
 
-def _constant(metadata: pq.FileMetaData, groups: Iterable[int], leaf: int) -> bytes | None:
+def constant(metadata: pq.FileMetaData, groups: Iterable[int], leaf: int) -> bytes | None:
     """The one text that the statistics say fills a column, which then need not be read."""
     value = None
     for group in groups:

@@ -1,7 +1,7 @@
 """SQL predicates, for `where` and for gates. DuckDB evaluates them, with no access to files."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -134,7 +134,7 @@ def _typed(column: pl.Series, beside_text: bool) -> pl.Series:
     if beside_text:
         return column
     values = column.set(column.str.to_lowercase().is_in(NO_VALUE).fill_null(False), None)
-    readings = (
+    readings: tuple[Callable[[], pl.Series], ...] = (
         lambda: values.cast(pl.Int64, strict=False),
         lambda: values.cast(pl.Float64, strict=False),
         lambda: values.str.to_lowercase().replace_strict(

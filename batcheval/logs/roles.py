@@ -189,8 +189,10 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
     run = None if time else columns.given(options.run, "run") or columns.usual("run")
     if plan.needs_run and not (run or time):
         raise InputError(
-            f"has no run, and a history is kept by run. Name a column with {option('run')}, make runs"
-            f" from a column of times with {option('time')}, or give one with {option('set')} run=NAME."
+            f"has no run, and a history is kept by run. Name a column with {option('run')},"
+            " make runs"
+            f" from a column of times with {option('time')},"
+            f" or give one with {option('set')} run=NAME."
         )
     weight, count = columns.given(options.weight, "weight"), columns.given(options.count, "count")
     taken = [model, run, time, id_column, weight, count, *dict(by).values()]

@@ -73,7 +73,10 @@ def with_constants(raw: pl.DataFrame, logs: Sequence[Log], needed: Sequence[str]
 def shape(
     raw: pl.DataFrame, apart: "Factored | None", log: Log, reader: Reader, roles: Roles, plan: Plan
 ) -> Rows:
-    """`raw` has the rows, or the kinds of `apart`. Errors continue a sentence begun with the log's name."""
+    """`raw` has the rows, or the kinds of `apart`.
+
+    Errors continue a sentence begun with the log's name.
+    """
     _check_twins(raw)
     source = _Source(raw, reader, plan)
     is_kept = source.meets_where(roles) if plan.options.where and not plan.is_truth else None

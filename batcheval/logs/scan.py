@@ -1,11 +1,11 @@
 """Read logs piece by piece on every core, and reduce each piece while it is still in cache."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice
-from typing import TYPE_CHECKING, TypeVar
+from itertools import groupby
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import polars as pl
 
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_SMALL_FILE = 1 << 18
-_BUNDLE = 256
+_BUNDLE_BYTES = 1 << 23
+_BUNDLE_FILES = 256
 _WORTH_A_BAR = 1 << 26
 
 
@@ -113,13 +113,16 @@ class Opened:
             kinds = with_constants(kinds, logs or [self.log], needed)
             return shape(kinds, apart, self.log, self.reader, self.roles, self._plan)
 
-    def values(self, name: str) -> Iterator[pl.Series]:
-        """One column as it is written, piece by piece."""
-        for piece in self.pieces(replace(self.request(), factor=False)):
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The needed columns as they are written, row by row."""
+        for piece in self.pieces(replace(self.request(), collapse=False, factor=False)):
             with reading(self.log):
                 raw = piece()
             assert isinstance(raw, pl.DataFrame)
-            yield with_constants(raw, [self.log], [name])[name]
+            yield raw
+
+    def values(self, name: str) -> Iterator[pl.Series]:
+        return (with_constants(raw, [self.log], [name])[name] for raw in self.frames())
 
     def pieces(self, request: Request | None = None) -> Iterator[Piece]:
         """At least one, so that a log with no rows still has its columns."""
@@ -145,16 +148,19 @@ def scan(logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T]) -> Iterat
 def _tasks(
     logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T], advance: Callable[[float], object]
 ) -> Iterator[Callable[[], list[T]]]:
+    total = sum(log.size for log in logs)
+    most = min(total // (2 * plan.options.cores), _BUNDLE_BYTES)
+
     def is_small(log: Log) -> tuple[str, ...] | None:
         """Small files are opened by the threads, in bundles that have the same constant columns."""
         return (
             (*log.constants, "", *log.hive)
-            if len(logs) > 4 and 0 < log.size < _SMALL_FILE
+            if 0 < log.size < most // 2 and log.share[1] == 1
             else None
         )
 
     for kind, alike in groupby(logs, is_small):
-        while bundle := list(islice(alike, min(_BUNDLE, len(logs) // 2) if kind else 1)):
+        for bundle in _bundles(alike, most if kind else 0):
             if kind:
                 advance(sum(log.size for log in bundle))
                 yield partial(_read_small, bundle, plan, reduce)
@@ -167,6 +173,17 @@ def _tasks(
             advance(opened.log.size * (1 - done))
 
 
+def _bundles(logs: Iterable[Log], most: int) -> Iterator[list[Log]]:
+    bundle, size = [], 0
+    for log in logs:
+        bundle.append(log)
+        if (size := size + log.size) >= most or len(bundle) == _BUNDLE_FILES:
+            yield bundle
+            bundle, size = [], 0
+    if bundle:
+        yield bundle
+
+
 def _read_piece(opened: Opened, piece: Piece, reduce: Callable[[Rows], T]) -> list[T]:
     return [reduce(opened.read(piece))]
 
@@ -175,19 +192,21 @@ def _read_small(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> lis
     results: list[T] = []
     together = plan.options.align != "rows"
     while logs:
-        opened = Opened(logs[0], plan)
-        if together and hasattr(opened.reader, "read_alike"):
-            reader: ParquetReader = opened.reader  # type: ignore[assignment]
+        opened, taken = Opened(logs[0], plan), 0
+        if together and opened.log.path.endswith(".parquet"):
+            from batcheval.logs.small_files import read_alike
+
             try:
                 with reading(opened.log):
-                    raw, taken = reader.read_alike(logs, opened.request())
-                results.append(reduce(opened.rows(raw, logs[:taken])))
-                logs = logs[taken:]
-                continue
+                    raw, taken = read_alike(
+                        cast("ParquetReader", opened.reader), logs, opened.request(), plan.per_log
+                    )
+                results += [reduce(opened.rows(raw, logs[:taken]))] if taken else []
             except InputError:
-                together = False  # One by one, to name the file at fault.
-        results += [reduce(opened.read(piece)) for piece in opened.pieces()]
-        logs = logs[1:]
+                together, taken = False, 0  # One by one, to name the file at fault.
+        if not taken:
+            results += [reduce(opened.read(piece)) for piece in opened.pieces()]
+        logs = logs[taken or 1 :]
     return results
 
 

@@ -111,7 +111,7 @@ class Content:
     def __init__(self, log: Log) -> None:
         self._size = log.size
         remote = log.path.startswith(S3)
-        self._file: BinaryIO = open_seekable(log) if remote else io.FileIO(log.path)  # type: ignore[assignment]
+        self._file: BinaryIO = open_seekable(log) if remote else io.FileIO(log.path)
         magic = self._file.read(4)
         self._file.seek(0)
         self.compression = _COMPRESSIONS.get(magic) or _COMPRESSIONS.get(magic[:2])

@@ -80,12 +80,10 @@ def count_keys(
     """
     rows = len(key)
     if space <= max(rows, 1 << 16):
-        counts, *sums = totals = [
-            np.zeros(space, np.int64),
-            *(np.zeros(space, item.dtype) for item in values),
-        ]
-        for total, addend in zip(totals, [1, *values], strict=True):
-            np.add.at(total, key, addend)
+        counts, sums = np.zeros(space, np.int64), [np.zeros(space, item.dtype) for item in values]
+        np.add.at(counts, key, 1)
+        for total, value in zip(sums, values, strict=True):
+            np.add.at(total, key, value)
         cells = np.flatnonzero(counts)
         return cells.astype(key.dtype), counts[cells], [total[cells] for total in sums]
     key, values = _sorted(key, space, values)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.coded import is_coded, recode
+from batcheval.logs.coded import bounds, is_coded, recode
 from batcheval.logs.log import NO_VALUE
 from batcheval.logs.values import bad_value
 from batcheval.options import Options
@@ -16,10 +16,14 @@ LOCAL = pl.Datetime("us")
 _LENGTHS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 _AGE_HOURS = {"h": 1, "d": 24, "w": 168}
 _NUMBERED = r"^(\d{1,2})[/.-](\d{1,2})[/.-](?:\d{4}|\d\d)\b"
-_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %B %Y", "%d-%b-%y", "%d-%B-%Y")
-_DATES += ("%B %d, %Y", "%B %d %Y", "%d. %B %Y", "%A, %d %B %Y", "%A, %B %d, %Y", "%d/%b/%Y")  # type: ignore[assignment]
-_CLOCKS = ("T%H:%M:%S%.f", " %H:%M:%S%.f", "", "T%H:%M", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
-_CLOCKS += ("T%H%M%S", ", %H:%M:%S", ", %I:%M:%S %p", ":%H:%M:%S")  # type: ignore[assignment]
+_DATES = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %B %Y", "%d-%b-%y", "%d-%B-%Y"),
+    *("%B %d, %Y", "%B %d %Y", "%d. %B %Y", "%A, %d %B %Y", "%A, %B %d, %Y", "%d/%b/%Y"),
+)
+_CLOCKS = (
+    *("T%H:%M:%S%.f", " %H:%M:%S%.f", "", "T%H:%M", " %H:%M", " %I:%M:%S %p", " %I:%M %p"),
+    *("T%H%M%S", ", %H:%M:%S", ", %I:%M:%S %p", ":%H:%M:%S"),
+)
 _ZONES = ("", "%#z", " %#z")
 _ASK_FORMAT = f"Give its {option('time_format')}, such as %d/%m/%Y."
 
@@ -127,9 +131,9 @@ def runs_of(times: pl.Series, every: str | None) -> tuple[pl.Series, pl.Series]:
     """Names of runs, each its start, and the place among them of each time's run."""
     unit = 3_600_000_000 * (1 if every == "hour" else 24)
     steps = (times.to_physical() // unit).cast(pl.Int32)
-    low, high = steps.min() or 0, steps.max() or 0
-    if high - low < len(steps) // 8:  # type: ignore[operator]
-        starts, places = pl.int_range(low, high + 1, eager=True), steps - low  # type: ignore[call-overload,operator]
+    low, high = bounds(steps)
+    if high - low < len(steps) // 8:
+        starts, places = pl.int_range(low, high + 1, eager=True), steps - low
     else:
         starts = steps.drop_nulls().unique().sort()
         places = steps.rank("dense") - 1

@@ -30,7 +30,10 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def may_be_padded(coded: pl.Series) -> bool:
-    """Quicker than changing nothing. A large column is taken to be, since few values need a look."""
+    """Quicker than changing nothing.
+
+    A large column is taken to be, since few values need a look.
+    """
     return len(coded) >= SMALL or any(
         text != text.strip() for text in coded.unique().to_list() if text
     )

@@ -132,7 +132,10 @@ def memberships(cells: pl.DataFrame, labels: Labels) -> list[tuple[str, pl.DataF
 
 
 def _part(outcome: str | None, frame: pl.DataFrame) -> pl.DataFrame:
-    """Rows for the sum over classes. Those with no outcome only make sure that a class has a row."""
+    """Rows for the sum over classes.
+
+    Those with no outcome only make sure that a class has a row.
+    """
     if frame.height > SMALL:
         frame = sum_by(frame, [GROUP, "class"])
     amounts = (

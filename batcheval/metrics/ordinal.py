@@ -66,7 +66,8 @@ def _placed(confusion: Confusion, name: str) -> pl.DataFrame:
     is_clear = labels.covered or len(classes) <= 2 or all(map(as_whole, classes))
     if not is_clear or set(classes) - set(order):
         raise InputError(
-            f"{name} needs the classes' order. List all of {listing(classes)} in {option('labels')}."
+            f"{name} needs the classes' order."
+            f" List all of {listing(classes)} in {option('labels')}."
         )
     place = (
         pl.col("class")
@@ -80,7 +81,7 @@ def _placed(confusion: Confusion, name: str) -> pl.DataFrame:
 
 
 def _mean_distance(mass: pl.Expr, power: int) -> pl.Expr:
-    """From each class to a random row of `mass`, by running sums rather than a table of distances."""
+    """From each class to a random row of `mass`, by running sums and no table of distances."""
     place, share = pl.col("place"), mass / mass.sum().over(GROUP)
     mean = (share * place).sum().over(GROUP)
     if power == 2:

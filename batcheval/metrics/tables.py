@@ -81,8 +81,8 @@ def summary_values(confusion: Confusion, statistics: Sequence[Statistic]) -> pl.
         .sum()
     )
     groups = confusion.groups.lazy().select(GROUP, scored=pl.when(pl.col(TOTAL) > 0).then(1.0))
-    table = groups.join(sums, on=GROUP, how="left", maintain_order="left").select_seq(values)
-    table = table.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    query = groups.join(sums, on=GROUP, how="left", maintain_order="left").select_seq(values)
+    table = query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
     # A dummy has no cells, and any kappa of a dummy equals the plain one.
     ordinal = [
         item for item in statistics if item.kind == "ordinal" and confusion.cells is not None

@@ -37,8 +37,13 @@ def _rows_of_intervals(title: str, rows: pl.DataFrame, name: str) -> tuple[Figur
     axes.set_ylim(rows.height - 0.4, -0.6)
     axes.grid(False, axis="y")
     if f"{name}_low" in rows.columns:
-        ends = (rows[f"{name}_{end}"].to_numpy() for end in ("low", "high"))
-        axes.hlines(range(rows.height), *ends, color=MUTED, linewidth=1.2)
+        axes.hlines(
+            range(rows.height),
+            rows[f"{name}_low"],
+            rows[f"{name}_high"],
+            color=MUTED,
+            linewidth=1.2,
+        )
     return figure, axes
 
 
@@ -107,8 +112,8 @@ def _trends(briefing: Briefing) -> Charts:
             look |= {"marker": "o", "markersize": 3} if own.height < 20 else {"linewidth": 1.3}
             entries.append((axes.plot(x, own[name].to_numpy(), **look)[0], model))
             if f"{name}_low" in own.columns:
-                ends = (own[f"{name}_{end}"].to_numpy() for end in ("low", "high"))
-                axes.fill_between(x, *ends, color=look["color"], alpha=0.15, linewidth=0)
+                low, high = (own[f"{name}_{end}"].to_numpy() for end in ("low", "high"))
+                axes.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
         axes.set_xticks(ticks, [short(runs[place], width) for place in ticks])
         legend(figure, entries)
         yield f"trend/{name}", figure

@@ -17,9 +17,8 @@ def classification_report(
     reports = []
     for group in summary.iter_rows(named=True):
         title = ", ".join(f"{cell(key)} = {cell(group[key])}" for key in keys)
-        reports.append(
-            f"{title}\n\n{_one(group, by_group[tuple(group[key] for key in keys)], has_labels, digits)}"
-        )
+        own = by_group[tuple(group[key] for key in keys)]
+        reports.append(f"{title}\n\n{_one(group, own, has_labels, digits)}")
     return "\n".join(reports)
 
 

@@ -13,12 +13,14 @@ def notes(table: pl.DataFrame) -> Iterator[str]:
         return
     if unpaired := table.filter(~pl.col("paired"))["model"].n_unique():
         yield (
-            f"{plural(unpaired, 'model')} compared unpaired, having no example ids in common with the"
+            f"{plural(unpaired, 'model')} compared unpaired,"
+            " having no example ids in common with the"
             f" baseline. Pairing (see {option('id')}) finds smaller differences."
         )
     keys = table.columns[: table.columns.index("metric")]
     if left_out := table.unique([key for key in keys if key != "class"])["left_out"].sum():
-        yield f"Left out {plural(int(left_out), 'row')} that a model and the baseline do not share; see left_out."
+        rows = plural(int(left_out), "row")
+        yield f"Left out {rows} that a model and the baseline do not share; see left_out."
 
 
 def compact(table: pl.DataFrame) -> pl.DataFrame:
@@ -27,7 +29,9 @@ def compact(table: pl.DataFrame) -> pl.DataFrame:
     if "paired" not in table.columns:
         return table.drop("baseline_value", "p_value")
     ends = table.select("delta_low", "delta_high").rows()
-    margins = pl.Series("interval", [span(*pair, "delta") or None for pair in ends], pl.String)
+    margins = pl.Series(
+        "interval", [span(low, high, "delta") or None for low, high in ends], pl.String
+    )
     left_out = ["left_out"] if table["left_out"].sum() else []
     return pl.DataFrame(
         [

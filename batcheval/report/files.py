@@ -23,7 +23,8 @@ _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 def format_of(path: str) -> str:
     if (found := _BY_ENDING.get(Path(path).suffix.lower())) is None:
         raise InputError(
-            f"Cannot tell a format from {printable(path)}. End it in {listing(_BY_ENDING)}, or give {option('format')}."
+            f"Cannot tell a format from {printable(path)}. End it in {listing(_BY_ENDING)},"
+            f" or give {option('format')}."
         )
     return found
 

@@ -100,7 +100,10 @@ def _span(columns: Sequence[Column]) -> int:
 
 
 def blocks(columns: list[Column], keys: int, width: int) -> list[list[str]]:
-    """Lines, with a header first. Columns that do not fit go on in further blocks, under the keys."""
+    """Lines, with a header first.
+
+    Columns that do not fit go on in further blocks, under the keys.
+    """
     lead, rest = columns[:keys], columns[keys:]
     for column in rest:
         column.clip(max(width // 2, 24) if _span(columns) > width else width)
@@ -161,7 +164,8 @@ def table(
     if rows.height > shown.height:
         lines.append(
             dim(
-                f"… and {rows.height - shown.height:,} more rows; --format csv or -o FILE gives them all.",
+                f"… and {rows.height - shown.height:,} more rows;"
+                " --format csv or -o FILE gives them all.",
                 colour,
             )
         )

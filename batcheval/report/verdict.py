@@ -76,7 +76,9 @@ def _against_dummies(rows: pl.DataFrame) -> Iterator[Line]:
     nearest = doubtful.sort("delta", maintain_order=True).unique("metric", maintain_order=True)
     for row in nearest.iter_rows(named=True):
         yield Line(
-            f"On {row['metric']} it {'does not beat' if row['delta'] <= 0 else 'is not clearly above'}"
-            f" the dummy {row['baseline']}: {number(row['value'])} against {number(row['baseline_value'])}.",
+            f"On {row['metric']} it"
+            f" {'does not beat' if row['delta'] <= 0 else 'is not clearly above'}"
+            f" the dummy {row['baseline']}:"
+            f" {number(row['value'])} against {number(row['baseline_value'])}.",
             "bad" if row["delta"] <= 0 else "unsure",
         )

@@ -56,13 +56,14 @@ def multilabel(source, log):
 
 
 def paired(source, log):
-    sql = """SELECT own.model, run, own.y_true, own.y_pred, other.y_pred AS y_baseline, count(*) AS n
+    sql = """SELECT own.model, run, own.y_true, own.y_pred, other.y_pred AS y_baseline,
+            count(*) AS n
         FROM {log} own JOIN (FROM {log} WHERE model = 'model_0') other USING (run, id)
         WHERE own.model <> 'model_0' GROUP BY ALL"""
     return _query(sql, source)
 
 
 def calibration(source, log):
-    sql = """SELECT model, run, ceil(score * 10)::BIGINT AS bin, count(*) AS n, avg(score), avg(y_true)
-        FROM {log} GROUP BY ALL"""
+    sql = """SELECT model, run, ceil(score * 10)::BIGINT AS bin, count(*) AS n,
+        avg(score), avg(y_true) FROM {log} GROUP BY ALL"""
     return _query(sql, source)

@@ -151,7 +151,7 @@ def test_calibration_bins_are_scikit_learns():
 def test_reweighting_reaches_the_curves():
     log = random_log(models="a", classes=[0, 1])
     share = pl.when(y_true=1).then(0.01).otherwise(0.99) / pl.len().over("y_true")
-    reweighted = be.evaluate(log, y_score="p").reweight({1: 0.01})
+    reweighted = be.evaluate([log[:90], log[90:]], y_score="p").reweight({1: 0.01})
     weighted = be.evaluate(log.with_columns(w=share), y_score="p", weight="w")
     assert_same(reweighted.auc(), weighted.auc())
 

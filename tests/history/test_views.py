@@ -88,7 +88,8 @@ def test_findings_and_scores_equal_the_python_tables(history, evaluation):
 
 def test_macros_are_the_same_formulas(history):
     query = """SELECT bool_and(abs(f1 - f1(tp, fp, fn)) + abs(mcc - mcc(tp, fp, fn, tn))
-        + abs(precision - "precision"(tp, fp)) + abs(f1 - f_beta(tp, fp, fn, 1)) < 1e-12) FROM classes"""
+        + abs(precision - "precision"(tp, fp)) + abs(f1 - f_beta(tp, fp, fn, 1)) < 1e-12)
+        FROM classes"""
     assert history.sql(query).item()
     edges = history.sql("SELECT mcc(90000, 10000, 10000, 90000), f1(0, 0, 0), mcc(0, 0, 5, 5)")
     assert edges.row(0) == (approx(0.8), None, 0)
@@ -114,10 +115,12 @@ path, views = sys.argv[1], sys.argv[2:]
 direct, other = duckdb.connect(path, read_only=True), duckdb.connect()
 other.execute(f"ATTACH '{path}' AS other (READ_ONLY)")
 for view in views:
-    assert direct.execute(f"FROM {view}").fetchall() == other.execute(f"FROM other.{view}").fetchall()
+    rows = direct.execute(f"FROM {view}").fetchall()
+    assert rows == other.execute(f"FROM other.{view}").fetchall()
 assert other.execute("SELECT other.f1(1, 1, 1)").fetchall() == [(0.5,)]
 assert "batcheval" not in sys.modules
-query = "SELECT table_name, column_name FROM duckdb_columns() WHERE table_name IN ? AND schema_name = 'main' AND comment IS NULL"
+query = '''SELECT table_name, column_name FROM duckdb_columns()
+    WHERE table_name IN ? AND schema_name = 'main' AND comment IS NULL'''
 print(json.dumps(direct.execute(query, [views]).fetchall()))
 """
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import batcheval as be
-from tests.support import cells, random_log, refused, write
+from tests.support import assert_same, cells, random_log, refused, write
 
 ONE = "y_true,y_pred\n1,1\n"
 
@@ -67,6 +67,16 @@ def test_the_faulty_one_of_many_small_files_is_named():
     write("logs/7.parquet", b"PAR1 cut off")
     with refused("7.parquet cannot be read"):
         be.evaluate("logs")
+
+
+def test_small_files_of_changing_layout_keep_their_own_keys():
+    parts = [random_log(seed, 5, [f"m{seed % 3}", "x"][: 1 + (seed == 17)]) for seed in range(30)]
+    parts[8] = parts[8].select("y_pred", "y_true", "model", "run")
+    parts[20] = parts[20].clear()
+    for number, part in enumerate(parts):
+        write(f"logs/city={number % 2}/{number:02}.parquet", part)
+    whole = [part.with_columns(city=number % 2) for number, part in enumerate(parts)]
+    assert_same(be.evaluate("logs", by="city").counts(), be.evaluate(whole, by="city").counts())
 
 
 def test_one_column_a_model():

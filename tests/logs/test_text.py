@@ -130,8 +130,8 @@ def test_codes_booleans_and_decimal_commas():
 
 
 def test_other_encodings_are_named():
-    write("log.csv", "y_true,y_pred\nкошка,собака\n".encode("cp1251"))
-    assert cells("log.csv", encoding="cp1251") == {("кошка", "собака"): 1}
+    write("log.csv", "y_true,y_pred\nдлй,жяц\n".encode("cp1251"))
+    assert cells("log.csv", encoding="cp1251") == {("длй", "жяц"): 1}
     with refused("line 2, is not utf-8", "`encoding=`"):
         be.evaluate("log.csv", encoding="utf-8")
 

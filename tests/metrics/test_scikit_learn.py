@@ -68,11 +68,8 @@ def test_overall_metrics(rows, weighted):
     evaluation, y_true, y_pred, weight = evaluated(rows, weighted)
     row = only(evaluation.summary(list(OVERALL)))
     for name, reference in OVERALL.items():
-        if (
-            (name == "mcc"
-            and len(set(y_true)) == 1)
-            or ("kappa" in name
-            and len({*y_true, *y_pred}) == 1)
+        if (name == "mcc" and len(set(y_true)) == 1) or (
+            "kappa" in name and len({*y_true, *y_pred}) == 1
         ):
             assert row[name] is None
         elif name == "mcc" and len(set(y_pred)) == 1:
