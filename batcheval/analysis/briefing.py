@@ -81,7 +81,11 @@ class Briefing:
         if counts.reweighted:
             return None
         statistics, level = for_summary(counts, compared_names(counts)), self.options.confidence
-        return as_text(comparison.compare(counts, confusion(counts), names, statistics, level))
+        return as_text(
+            comparison.compare(
+                counts, confusion(counts), names, statistics, level, self.options.cores
+            )
+        )
 
     @property
     def runs_a_point(self) -> int:

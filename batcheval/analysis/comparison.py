@@ -13,10 +13,12 @@ from batcheval.analysis.sample import Sample
 from batcheval.counting.counts import Counts
 from batcheval.errors import InputError, listing, option, quote, suggestion
 from batcheval.logs.log import named
+from batcheval.logs.threads import each
 from batcheval.metrics.confusion import GROUP, Confusion
 from batcheval.metrics.statistics import Statistic
 from batcheval.metrics.tables import beside, shown
 
+_BATCH_CELLS = 50_000
 _COLUMNS = (
     *("baseline", "metric", "value", "baseline_value", "delta", "delta_low", "delta_high"),
     *("p_value", "p_adjusted", "paired", "n", "left_out", "verdict"),
@@ -45,10 +47,11 @@ def compare(
     names: Sequence[str],
     statistics: Sequence[Statistic],
     confidence: float,
+    threads: int,
     per_class: bool = False,
 ) -> pl.DataFrame:
     """One row a group (and class), baseline and metric."""
-    table = _Table(counts, confusion, statistics, z_of(confidence), per_class)
+    table = _Table(counts, confusion, statistics, z_of(confidence), per_class, threads)
     dummies = set(dummies_for(counts.labels)) - set(models_of(counts))
     rows = pl.concat(
         (table.against_dummy(name) if name in dummies else table.against_model(name)).with_columns(
@@ -94,9 +97,10 @@ class _Table:
         statistics: Sequence[Statistic],
         z: float,
         per_class: bool,
+        threads: int,
     ) -> None:
         self._counts, self._confusion, self._statistics = counts, confusion, statistics
-        self._z, self._per_class = z, per_class
+        self._z, self._per_class, self._threads = z, per_class, threads
         self._sample = Sample(counts, confusion)
         self.keys = (*counts.keys, *(["class"] if per_class else []))
 
@@ -137,32 +141,37 @@ class _Table:
     def against_model(self, name: str) -> pl.DataFrame:
         """Paired wherever the two share examples, and unpaired elsewhere."""
         counts, keys = self._counts, named(*self._counts.keys)
-        joint = (
-            None
-            if counts.pairs is None
-            else counts.pairs.filter(pl.col("baseline").cast(pl.String) == name)
-        )
-        if joint is None or joint.is_empty():
+        if counts.pairs is None:
             return self._unpaired(name)
-        test = Paired(replace(counts, cells=joint))
+        joint = counts.pairs.filter(counts.pairs["baseline"].cast(pl.String) == name)
+        if joint.is_empty():
+            return self._unpaired(name)
+
+        def paired(cells: pl.DataFrame) -> pl.DataFrame:
+            test = Paired(replace(counts, cells=cells))
+            return self._of(test, test.confusion).with_columns(pl.col("n") // 2)
+
+        # A few models at a time stay in the processor's cache.
+        starts = pl.int_range(joint.height, eager=True).to_frame("start").hstack([joint["model"]])
+        batch = starts.select(pl.min("start").over("model") // _BATCH_CELLS).to_series()
+        batches = joint.with_columns(batch.alias(GROUP)).partition_by(GROUP, include_key=False)
+        rows = pl.concat(each(np.errstate(all="ignore")(paired), batches, threads=self._threads))
         own = self._confusion.groups.select(keys, pl.col("n").alias("\x01own"))
         theirs = own.filter(_is_model(name)).drop("model").rename({"\x01own": "\x01theirs"})
-        rows = self._of(test, test.confusion).with_columns(pl.col("n") // 2)
-        rows = rows.join(own, on=keys, nulls_equal=True).join(
-            theirs, on=named(*counts.keys[1:]), how="left", nulls_equal=True
-        )
+        rows = rows.join(own, on=keys, nulls_equal=True)
+        rows = rows.join(theirs, on=named(*counts.keys[1:]), how="left", nulls_equal=True)
         unshared = (
             pl.col("\x01own")
             - pl.col("n")
             + (pl.col("\x01theirs") - pl.col("n")).clip(0).fill_null(0)
         )
         rows = rows.with_columns(left_out=unshared).drop("\x01own", "\x01theirs")
-        if test.confusion.groups.height == own.height - theirs.height:
+        covered = rows.select(keys).unique()
+        if covered.height == own.height - theirs.height:
             return rows
-        rest = self._unpaired(name).join(
-            test.confusion.groups, on=keys, how="anti", nulls_equal=True
+        return pl.concat(
+            [rows, self._unpaired(name).join(covered, on=keys, how="anti", nulls_equal=True)]
         )
-        return pl.concat([rows, rest])
 
     def _unpaired(self, name: str) -> pl.DataFrame:
         places = self._places(self._confusion)

@@ -113,7 +113,9 @@ class Evaluation:
             else for_summary(counts, metrics or compared_names(counts))
         )
         against = comparison.baselines_of(counts, self._options.baseline)
-        table = comparison.compare(counts, self._confusion, against, statistics, level, per_class)
+        table = comparison.compare(
+            counts, self._confusion, against, statistics, level, self._options.cores, per_class
+        )
         return as_text(by_run.compare(table, statistics, level) if across_runs else table)
 
     def findings(self) -> pl.DataFrame:

@@ -24,9 +24,9 @@ Tables = Iterator[tuple[str, pl.DataFrame]]
 
 
 class Deriver:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, threads: int | None) -> None:
         self._store = store
-        self._options: Options = settings.stored_options(store.facts)
+        self._options = replace(settings.stored_options(store.facts), threads=threads)
         self._labels = labels = settings.labels_of(store.facts)
         shape = [
             _LAYOUT,
@@ -127,7 +127,12 @@ class Deriver:
             part = overall.filter(pl.col("run").cast(pl.String).is_in(some, nulls_equal=True))
             statistics = for_summary(part, compared_names(part))
             table = comparison.compare(
-                part, confusion(part), against, statistics, Options().confidence
+                part,
+                confusion(part),
+                against,
+                statistics,
+                Options().confidence,
+                self._options.cores,
             )
             parts.append(table.with_columns(pl.col("baseline").cast(pl.String)))
         return pl.concat(parts)

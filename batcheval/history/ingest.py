@@ -59,7 +59,7 @@ def ingest(
                 planned = _plan(call, source, planned)
             if not planned.is_idle:
                 with file.committing(path, threads) as store:
-                    _derive(store, planned.change.write(store))
+                    _derive(store, planned.change.write(store), threads)
     return planned.change.told(len(planned.logs), dry_run)
 
 
@@ -112,10 +112,10 @@ def _sources(source: object, options: Options) -> tuple[list[Log], list[Log]]:
     return logs, truth
 
 
-def _derive(store: Store, changed: pl.DataFrame) -> None:
+def _derive(store: Store, changed: pl.DataFrame, threads: int | None = None) -> None:
     from batcheval.history.derive import Deriver
 
-    Deriver(store).update(changed["run"])
+    Deriver(store, threads).update(changed["run"])
 
 
 def forget(path: Path, models: Sequence[str], runs: Sequence[str]) -> pl.DataFrame:
