@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from batcheval.errors import InputError, plural, quote, reason
-from batcheval.logs.header import find_header
+from batcheval.logs.header import TOTAL_ROW, find_header, is_total
 from batcheval.logs.log import ROWS, HeaderTest, Piece, Reader, Request, named, tell_apart
 from batcheval.logs.text import Block, Text, after_last_line
 from batcheval.options import Options
@@ -74,6 +74,7 @@ class DelimitedReader(Reader):
             window *= 16
 
     def _read(self, block: Block, request: Request) -> pl.DataFrame:
+        self._refuse_total(block)
         frame = self._parse_quickly(block.data, request)
         if frame is None:
             frame = self._parse_strictly(block, request)
@@ -81,6 +82,18 @@ class DelimitedReader(Reader):
         if (frame[first] == first).any():
             self._raise_any_fault(block)
         return frame
+
+    def _refuse_total(self, block: Block) -> None:
+        """Under labels that are numbers, a spreadsheet's sums would pass for one more class."""
+        separator = self.separator.encode()
+        last = block.data[-_STRETCH:].rstrip(b" \r\n" + separator).rpartition(b"\n")[2]
+        first = last.partition(separator)[0]
+        if is_total(first.decode(errors="replace")) and (self._text.head + block.data).count(
+            first
+        ) <= 1 + (last in self._text.head):
+            raise self._text.error(
+                block, block.data.count(b"\n", 0, block.data.rfind(last)), TOTAL_ROW
+            )
 
     def _parse_quickly(self, data: bytes, request: Request) -> pl.DataFrame | None:
         # Polars checks the length of rows only if it parses every column. Without quotes,

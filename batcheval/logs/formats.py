@@ -1,6 +1,7 @@
 """Choose a log's reader by its content, since rotated and piped logs have no telling name."""
 
 import os
+import re
 
 from batcheval.logs.delimited import DelimitedReader
 from batcheval.logs.json import JsonArrayReader, JsonLinesReader
@@ -63,7 +64,8 @@ def open_reader(log: Log, options: Options, is_header: HeaderTest) -> Reader:
         case "history":
             raise log.error("is a DuckDB file. A history is read alone, not among logs.")
     text = Text(log, options)
-    start = text.head.lstrip()[:200]
+    # Below a comment, JSON is still JSON, and its reader will name the line.
+    start = re.sub(rb"\A(#|//|```).*\s*", b"", text.head[:4096].lstrip())
     if start.startswith(b"{"):
         return JsonLinesReader(text, is_header)
     if start.startswith(b"[") and start[1:].lstrip().startswith((b"{", b"]")):

@@ -11,6 +11,7 @@ from batcheval.logs.log import HeaderTest, Log
 from batcheval.logs.text import Text
 
 SEARCHED_LINES = 1000
+TOTAL_ROW = "is a row of totals, not a prediction. Remove it."
 _SAMPLED_ROWS = 50
 _SEPARATORS = ",;\t|"
 
@@ -117,6 +118,10 @@ def _fitted(header: Header, rows: list[list[str]], written: bytes) -> Header:
     if width == len(names) + 1 and written.startswith(b'"') and numbered:
         return replace(header, names=["", *names])
     return header
+
+
+def is_total(first_cell: str) -> bool:
+    return first_cell.strip(' ":').casefold() in ("total", "totals", "grand total", "sum")
 
 
 def refuse_rows_above(log: Log, line: int, above: list[list[str]], below: list[list[str]]) -> None:

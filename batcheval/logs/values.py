@@ -7,12 +7,17 @@ from batcheval.logs.coded import SMALL, is_coded, recode
 from batcheval.logs.log import NO_VALUE
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+$"
+_CLEARLY_GROUPED = {
+    r"^[+-]?\d{1,3}(,\d{3})+\.\d+$": ",",
+    r"^[+-]?\d{1,3}(\.\d{3})+,\d+$": r"\.",
+    r"^[+-]?\d{1,3}(\s\d{3})+([.,]\d+)?$": r"\s",
+}
 
 
 def bad_value(column: pl.Series, is_bad: pl.Series, fact: str) -> InputError:
     """An error that continues a sentence begun with the log's name."""
     value = column.filter(is_bad)[0]
-    shown = "an empty value" if value is None else quote(value)
+    shown = "an empty value" if value in (None, "") else quote(value)
     return InputError(f"has {shown} in column {quote(column.name)}, {fact}")
 
 
@@ -86,6 +91,11 @@ def _parsed(text: pl.Series, role: str, separator: str) -> pl.Series:
     if numbers.null_count() == text.null_count() and role != "count":
         return numbers
     text = unpadded(text)
+    # Spaces between digits, and a mark before the decimal one, can only mark thousands.
+    for grouped, mark in _CLEARLY_GROUPED.items():
+        text = text.str.replace_all(mark, "").zip_with(
+            text.str.contains(grouped).fill_null(False), text
+        )
     is_grouped = text.str.contains(_THOUSANDS)
     with_comma = text.str.contains(",", literal=True)
     if role == "count" and is_grouped.any():

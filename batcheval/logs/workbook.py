@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from batcheval.errors import listing, option, quote
-from batcheval.logs.header import SEARCHED_LINES, refuse_rows_above
+from batcheval.logs.header import SEARCHED_LINES, TOTAL_ROW, is_total, refuse_rows_above
 from batcheval.logs.log import HeaderTest, Log, Piece, Reader, Request, named, tell_apart
 from batcheval.logs.storage import Content
 from batcheval.options import Options
@@ -37,6 +37,10 @@ class WorkbookReader(Reader):
             )
             if (repeats := again.to_series().arg_true()).len():
                 raise log.error(f", row {line + repeats[0] + 2:,}, repeats the header. Remove it.")
+        firsts = self._rows.to_series()
+        for row in (firsts != "").arg_true().tail(1):
+            if is_total(firsts[row]) and (firsts == firsts[row]).sum() == 1:
+                raise log.error(f", row {cells.height - len(firsts) + row + 1:,}, {TOTAL_ROW}")
         self.columns = self._rows.columns = tell_apart(names)
 
     def pieces(self, request: Request) -> Iterator[Piece]:

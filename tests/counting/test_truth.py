@@ -1,5 +1,7 @@
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import batcheval as be
 from batcheval.counting import spill
@@ -73,6 +75,60 @@ def test_files_line_up_by_position_on_request():
     write("models/three.txt", "a\nb\n")
     with refused("three.txt has 2 rows", "truth.txt has 3"):
         be.evaluate("models/{model}.txt", **options)
+
+
+def test_an_error_quotes_a_text_id_as_it_is_written():
+    log = write("log.csv", "id,y_pred\n007,a\nuser-1,a\nuser-1,b\n")
+    with refused("id 'user-1' occurs more than once"):
+        be.evaluate(log, truth={"id": ["x"], "y_true": ["a"]})
+    with refused("id '007' has two true labels"):
+        be.evaluate(log, truth={"id": ["007", "007"], "y_true": ["a", "b"]}, duplicates="keep")
+
+
+ROWS = st.lists(
+    st.tuples(*map(st.sampled_from, ("ab", "rs", [None, *range(6)], ["x", "y", None]))), min_size=1
+)
+
+
+@given(
+    ROWS,
+    st.dictionaries(
+        st.tuples(st.sampled_from("rs"), st.integers(0, 7)), st.sampled_from("xy"), min_size=1
+    ),
+    st.sampled_from(
+        [pl.col("id"), pl.col("id") * -(10**17), pl.format("u{}", "id"), pl.format("0{}", "id")]
+    ),
+    st.sampled_from(["first", "last"]),
+    st.sampled_from(["csv", "parquet"]),
+    st.sampled_from([0, 1 << 20]),
+)
+def test_joins_and_pairs_equal_plain_ones(rows, labels, ids, duplicates, form, memory):
+    schema = {"model": pl.String, "run": pl.String, "id": pl.Int64, "y_pred": pl.String}
+    log = pl.DataFrame([("a", "r", 0, "x"), *rows], schema, orient="row").with_columns(id=ids)
+    truth = pl.DataFrame(
+        [(*key, label) for key, label in labels.items()], ["run", "id", "y_true"], orient="row"
+    ).with_columns(id=ids)
+    files = [write(f"{place}.{form}", part) for place, part in enumerate([log[:3], log[3:]])]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spill, "MEMORY_BYTES", memory)
+        evaluation = be.evaluate(files, truth=truth, duplicates=duplicates, baseline="a")
+    kept = log.drop_nulls("id").unique(["model", "run", "id"], keep=duplicates)
+    plain = pl.concat([kept, log.filter(pl.col("id").is_null())]).join(
+        truth, on=["run", "id"], how="left"
+    )
+    assert_same(evaluation.counts(), be.evaluate(plain.drop("id")).counts())
+    summary = evaluation.summary().join(truth.group_by("run").len(), on="run")
+    assert (summary["n"] + summary["unpredicted"] == summary["len"]).all()
+    shared = plain.drop_nulls("y_true").filter(pl.len().over("run", "id") == 2, model="b")
+    assert evaluation.compare("accuracy").filter("paired")["n"].sum() == shared.height
+
+
+def test_many_text_ids_each_find_their_own_truth():
+    truth = pl.select(
+        id=pl.format("user-{}", pl.int_range(100_000)), y_true=pl.int_range(100_000) % 97
+    )
+    log = truth.reverse().rename({"y_true": "y_pred"})
+    assert be.evaluate(log, truth=truth).summary().select("n", "accuracy").row(0) == (100_000, 1)
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

@@ -82,6 +82,42 @@ def test_logs_large_enough_for_every_fast_path(label, classes, nulls):
         assert_counts(source, log)
 
 
+@given(
+    st.integers(0, 99),
+    st.sampled_from([2, 300]),
+    st.sampled_from([0, 0.2]),
+    st.sampled_from(
+        [*LABELS, lambda column: pl.concat_list(column, column % 3).list.head(column % 3)]
+    ),
+    st.sampled_from(list(WRITERS)),
+    st.sampled_from(
+        [
+            {},
+            {"weight": "w"},
+            {"time": "at", "every": "hour"},
+            {"baseline": "a"},
+            {"where": "w > 1"},
+        ]
+    ),
+)
+def test_parquet_counts_as_a_frame_does_whatever_else_is_read(
+    seed, classes, nulls, label, writer, options
+):
+    log = random_log(seed, classes=range(classes))
+    log = log.with_columns(
+        label(pl.when(pl.col("w") > 3 * nulls).then(name)).alias(name) for name in KEYS[3:]
+    )
+    log = log.with_columns(at=pl.when(pl.col("id") > 0).then(pl.col("id") * 99 + 1_800_000_000))
+    WRITERS[writer](log, "log.parquet", 70)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrow, "SLAB_ROWS", 64)
+        found, expected = (
+            be.evaluate(source, by="country", **options) for source in ("log.parquet", log)
+        )
+    assert_same(found.counts(), expected.counts())
+    assert_same(found.compare("micro_f1"), expected.compare("micro_f1"), rel_tol=1e-6)
+
+
 def test_keys_too_wide_to_pack():
     rng = np.random.default_rng(0)
     names = [*"abcde", "y_true", "y_pred"]

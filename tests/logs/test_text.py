@@ -73,6 +73,8 @@ def test_a_file_as_people_save_it(form, block, monkeypatch):
         (CLEAN.replace("2,café,", "2,"), "line 3, has 2 fields"),
         (CLEAN.replace("2,", "2,x,"), "line 3, has 4 fields"),
         (CLEAN + CLEAN, "line 6, repeats the header"),
+        (CLEAN + "Total,3,2\n,,\n", "line 6, is a row of totals"),
+        ("# export\n" + SAVED["json lines"], "line 1, is not a whole JSON record"),
         (CLEAN.replace("2,", '"2,'), "line 3, opens a quote"),
         (CLEAN.replace("2,", '"2,').replace("4,", '"4,'), "line 3, opens a quote"),
         (CLEAN + "\0\0\0", "line 6, holds NUL"),
@@ -127,6 +129,16 @@ def test_codes_booleans_and_decimal_commas():
     assert cells(from_r) == {("true", None): 1, ("false", "true"): 1}
     german = write("c.csv", "y_true;p;w\n1,0;0,75;1,5\n0,0;0,25;2\n")
     assert be.evaluate(german, y_score="p", weight="w").counts()["weight"].to_list() == [2, 1.5]
+
+
+@pytest.mark.parametrize("weight", ["1,250.25", "1.250,25", "1\xa0250,25"])
+def test_thousands_that_cannot_be_decimals(weight):
+    log = write("log.csv", f'y_true,y_pred,w\n1,1,"{weight}"\n')
+    assert be.evaluate(log, weight="w").counts()["weight"].item() == 1250.25
+
+
+def test_a_class_may_be_called_total():
+    assert len(cells(write("log.csv", "y_true,y_pred\ntax,total\ntotal,total\n"))) == 2
 
 
 def test_other_encodings_are_named():
