@@ -57,7 +57,8 @@ def quote(value: object) -> str:
 def listing(values: Iterable[object], most: int = 20) -> str:
     items = list(values)
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return (", ".join(shorten(item) for item in items[:most]) or "none") + rest
+    shown = ("(missing)" if item is None else shorten(item) for item in items[:most])
+    return (", ".join(shown) or "none") + rest
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -14,10 +14,9 @@ from batcheval.metrics.tables import COLUMNS, beside, divide
 
 # In order of seriousness.
 SENTENCES = {
-    "constant_prediction": "Every prediction is {class!r},"
-    " although only {share:.1%} of the rows are.",
-    "never_predicted": "It never predicts {class!r},"
-    " so it misses all {rows:,} of its rows{others}.",
+    "constant_prediction": "Every prediction is {class!r}, although only {share:.1%} of the rows"
+    " are.",
+    "never_predicted": "It never predicts {class!r}, which has a support of {rows:,}{others}.",
     "no_better_than_majority": "Accuracy {accuracy:.3f} is no better than always predicting"
     " {class!r}, which scores {share:.3f}.",
     "fall": "{metric} fell from {before:.3f} to {after:.3f} since run {previous}{split}.",
@@ -27,18 +26,18 @@ SENTENCES = {
     " they are not scored.",
     "unanswered": "{unanswered:,} of {n:,} rows ({share:.1%}) have no prediction and count as"
     " misses.",
-    "false_negatives": "False negatives dominate for {class!r}: {fn:,.0f} against {fp:,.0f} false"
-    " positives, so recall is {recall:.3f}{partner}{others}.",
-    "false_positives": "False positives dominate for {class!r}: {fp:,.0f} against {fn:,.0f} false"
-    " negatives, so precision is {precision:.3f}{partner}{others}.",
-    "one_true_class": "All {n:,} labelled rows are {class!r},"
-    " so MCC is undefined and no other class is tested.",
-    "unknown_class": "It predicts {class!r} for {rows:,} of {n:,} rows,"
-    " but the truth never has that class{others}.",
+    "false_negatives": "False negatives dominate for {class!r}{unit}: {fn:,.15g} against"
+    " {fp:,.15g} false positives, so recall is {recall:.3f}{partner}{others}.",
+    "false_positives": "False positives dominate for {class!r}{unit}: {fp:,.15g} against"
+    " {fn:,.15g} false negatives, so precision is {precision:.3f}{partner}{others}.",
+    "one_true_class": "Every labelled row ({n:,}) is {class!r}, so MCC is undefined and no other"
+    " class is tested.",
+    "unknown_class": "It predicts {class!r} for {rows:,} of {n:,} rows, but the truth never has"
+    " that class{others}.",
     "unlabelled": "{unlabelled:,} of {read:,} rows ({share:.1%}) have no true label and are not"
     " scored.",
-    "low_support": "The class {class!r} has a support of only {rows:,},"
-    " too little to trust its numbers{others}.",
+    "low_support": "The class {class!r} has a support of only {rows:,}, too little to trust its"
+    " numbers{others}.",
 }
 KINDS = pl.Enum(list(SENTENCES))
 TRUSTED_SUPPORT = 30
@@ -198,6 +197,9 @@ def _about_classes(rows: pl.DataFrame, scored: Confusion) -> Iterator[Found]:
     ):
         is_clear = (more >= 2 * fewer) & ((more - fewer) ** 2 * per_row > 4 * (more + fewer))
         found = rows.filter(is_clear, pl.col(metric) < HEALTHY, true > 0, predicted > 0)
+        found = found.with_columns(unit=pl.lit(" by weight" * scored.weighted))
+        if scored.weighted:
+            found = found.with_columns(pl.col("fp", "fn").round_sig_figs(4))
         yield kind, _with_partner(_worst(found, more), scored, kind)
 
 

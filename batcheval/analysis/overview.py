@@ -44,6 +44,12 @@ class Overview:
     def runs(self) -> list[str]:
         return self.trends["run"].unique(maintain_order=True).to_list()
 
+    @property
+    def ranking(self) -> str:
+        """The first metric that the leader has."""
+        names = [statistic.name for statistic in self.statistics]
+        return next((name for name in names if self.board[name][0] is not None), names[0])
+
     def slice_summary(self, name: str) -> tuple[pl.DataFrame, Statistic]:
         """By one slice column, weakest first, and the metric that says so."""
         counts = _focused(self.counts, self.latest).by_slice(name)

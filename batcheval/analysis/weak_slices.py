@@ -1,5 +1,7 @@
 """Slices where a model is clearly worse than in the whole run, class mix aside."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from batcheval.counting.counts import Counts
@@ -25,28 +27,34 @@ def find(counts: Counts, whole: Confusion, name: str) -> pl.DataFrame:
         .drop(GROUP)
         .join(runs[1], on=["model", "run"], nulls_equal=True, maintain_order="left")[GROUP]
     )
-    is_counted = (COLUMNS.support > 0) & pl.col("class").is_not_null()
-    rows = parts.rows.filter(is_counted).select(
-        pl.col(GROUP).alias(_SLICE), "class", rows=COLUMNS.support, errors=COLUMNS.fn
+    plain = (
+        confusion(replace(sliced, cells=sliced.cells.drop("weight"))) if parts.weighted else parts
     )
-    rows = rows.with_columns(owners.gather(rows[_SLICE]))
+    rows = parts.rows.select(
+        pl.col(GROUP).alias(_SLICE), "class", amount=COLUMNS.support, missed=COLUMNS.fn
+    ).hstack(plain.rows.select(count=COLUMNS.support))
+    rows = rows.filter(pl.col("amount") > 0, pl.col("class").is_not_null())
+    scale = pl.lit(1.0)
     if parts.weighted:
-        # Weights scaled to add up to the effective number of rows.
+        # The test takes weights that add up to the effective number of rows.
         sums = (
             with_groups(sliced.cells, sliced.keys)
             .group_by(GROUP)
             .agg(pl.sum("weight", "weight_squared"))
             .sort(GROUP)
         )
-        rows = rows.with_columns(
-            pl.col("rows", "errors")
-            * (sums["weight"] / sums["weight_squared"]).gather(rows[_SLICE])
-        )
-    rate = pl.sum("errors").over(GROUP, "class") / pl.sum("rows").over(GROUP, "class")
-    by_class = rows.with_columns(expected=pl.col("rows") * rate)
-    in_all = by_class.group_by(GROUP, _SLICE, maintain_order=True).agg(
-        pl.sum("rows", "errors", "expected")
+        scale = pl.lit(sums["weight"] / sums["weight_squared"]).gather(_SLICE)
+    rows = rows.with_columns(
+        owners.gather(rows[_SLICE]), rows=pl.col("amount") * scale, errors=pl.col("missed") * scale
     )
+
+    def at_the_runs_rate(errors: str, amount: str) -> pl.Expr:
+        return pl.col(amount) * (pl.sum(errors) / pl.sum(amount)).over(GROUP, "class")
+
+    by_class = rows.with_columns(
+        expected=at_the_runs_rate("errors", "rows"), due=at_the_runs_rate("missed", "amount")
+    )
+    in_all = by_class.drop("class").group_by(GROUP, _SLICE, maintain_order=True).sum()
     tests = pl.concat([in_all, by_class], how="diagonal").with_columns(evidence=_evidence())
 
     errors, expected, size = pl.col("errors"), pl.col("expected"), pl.col("rows")
@@ -67,8 +75,9 @@ def find(counts: Counts, whole: Confusion, name: str) -> pl.DataFrame:
         slice=pl.lit(name),
         value=("'" + values.cast(pl.String) + "'").fill_null("missing"),
         measure=pl.format("the recall of '{}'", "class").fill_null(overall),
-        inside=1 - errors / size,
-        whole=1 - expected / size,
+        rows="count",
+        inside=1 - pl.col("missed") / pl.col("amount"),
+        whole=1 - pl.col("due") / pl.col("amount"),
         reference=pl.when(is_class)
         .then(pl.lit("in the whole run"))
         .otherwise(pl.lit("for the same class mix in the whole run")),

@@ -129,9 +129,8 @@ class Evaluation:
         """ROC AUC, average precision, log loss and Brier score for each class that has scores."""
         from batcheval.analysis.auc import auc
 
-        scores, level = self._scored("auc"), self._level(confidence) if intervals else None
-        wanted = names(metrics or ())
-        return as_text(auc(scores, self._confusion, wanted, level, self._options.cores))
+        wanted, level = names(metrics or ()), self._level(confidence) if intervals else None
+        return as_text(auc(*self._scored("auc"), wanted, level, self._options.cores))
 
     def thresholds(
         self,
@@ -151,15 +150,15 @@ class Evaluation:
 
         goal = Goal(maximize, subject_to, fp_cost, fn_cost)
         most = parse("points", points, whole) if points else None
-        scores, wanted = self._scored("thresholds"), names(metrics or ())
-        return as_text(thresholds(scores, self._confusion, wanted, most, goal, self._options.cores))
+        scored, wanted = self._scored("thresholds"), names(metrics or ())
+        return as_text(thresholds(*scored, wanted, most, goal, self._options.cores))
 
     def calibration(self, *, bins: int = 10) -> pl.DataFrame:
         """Reliability bins of equal width, and the expected calibration error."""
         from batcheval.analysis.auc import calibration
 
-        scores, count = self._scored("calibration"), parse("bins", bins, whole)
-        return as_text(calibration(scores, self._confusion, count, self._options.cores))
+        count = parse("bins", bins, whole)
+        return as_text(calibration(*self._scored("calibration"), count, self._options.cores))
 
     def pool(self, *keys: str | Sequence[str]) -> "Evaluation":
         """Counts added up over these keys. A slice column goes; model and run become `all`."""
@@ -264,12 +263,14 @@ class Evaluation:
             table, self._counts, self._confusion, statistics, self._level(confidence)
         )
 
-    def _scored(self, table: str) -> "Scores":
+    def _scored(self, table: str) -> "tuple[Scores, Confusion]":
         if self._scores is None:
             raise InputError(
                 f"The {table} table needs scores. Name their column with {option('y_score')}."
             )
-        return self._scores
+        # A history keeps scores by model and run alone.
+        overall = self if self._runs is None else self.pool(self._counts.slices)
+        return self._scores, overall._confusion
 
     def _after(self, step: str, keys: Sequence[str], counts: Counts) -> "Evaluation":
         scores = self._scores and self._scores.after(step, keys, self._counts, counts)

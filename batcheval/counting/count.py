@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from batcheval.counting.raw import (
     count_rows,
     to_counts,
 )
-from batcheval.errors import InputError, notice, option, printable
+from batcheval.errors import InputError, listing, notice, option, printable, quote
 from batcheval.logs.coded import distinct
 from batcheval.logs.log import Log
 from batcheval.logs.roles import Plan
@@ -65,13 +65,15 @@ def count(source: object, options: Options) -> Counted:
     if raw.all_cells().is_empty():
         raise _no_rows(logs, options)
     _announce_pooling(raw, logs)
+    if doubt := unused_thresholds(raw, options):
+        raise InputError(doubt)
     keep_window(raw, options)
     labels = Vocabulary.of(raw, options).settle(options)
     check_clashes(raw, labels)
     keys = ("model", "run", *options.by)
-    return Counted(
-        to_counts(raw.all_cells(), raw.all_pairs(), keys, labels, options), raw.columns(), job
-    )
+    counts = to_counts(raw.all_cells(), raw.all_pairs(), keys, labels, options)
+    _announce_twins(counts)
+    return Counted(counts, raw.columns(), job)
 
 
 def _no_rows(logs: Sequence[Log], options: Options) -> InputError:
@@ -94,6 +96,27 @@ def _announce_pooling(raw: RawCounts, logs: Sequence[Log]) -> None:
                 f"{len(logs):,} logs are pooled; those with no {key} column count as the {key}"
                 f" '{DEFAULT_KEYS[key]}'. To tell them apart,"
                 f" use {option(key)} or put {{{key}}} in the path."
+            )
+
+
+def unused_thresholds(raw: RawCounts, options: Options) -> str | None:
+    if not (named := options.threshold.keys() - {None}):
+        return None
+    models = distinct(raw.all_cells()["model"]).to_list()
+    if unknown := sorted(map(str, named - {*models})):
+        known = listing(sorted(models))
+        return f"{option('threshold')} names {listing(unknown)}, but the logs' models are {known}."
+    return None
+
+
+def _announce_twins(counts: Counts) -> None:
+    """Keys stay as written, but 1 beside 1.0 usually comes from two writers of one column."""
+    for key in counts.keys:
+        names = set(cast(pl.Enum, counts.cells.schema[key]).categories.to_list())
+        if twin := next((name for name in names if name[-2:] == ".0" and name[:-2] in names), None):
+            notice(
+                f"{printable(key)} has both {quote(twin[:-2])} and {quote(twin)},"
+                " which count apart."
             )
 
 

@@ -15,7 +15,7 @@ from batcheval.counting.pairs import count_pairs
 from batcheval.counting.raw import RawCounts, add_up, check_limits, count_kinds
 from batcheval.counting.spill import BUCKETS, Sides, Spill
 from batcheval.counting.truth import Truth
-from batcheval.errors import InputError, option, plural, printable, quote
+from batcheval.errors import InputError, notice, option, plural, printable, quote
 from batcheval.logs.factored import Factored
 from batcheval.logs.ids import id_columns
 from batcheval.logs.log import ID, ID_REST, KEPT, TIME, Log
@@ -50,6 +50,11 @@ def count_examples(job: Job) -> RawCounts:
     raw = add_up([add_up(map(count, parts(job, truth, notes)), options), notes], options)
     if truth:
         truth.add_unpredicted(raw)
+        # A history expects its labels to come later.
+        if truth.matches_nothing and not plan.per_log:
+            notice(
+                f"No id of the truth is in the logs. Check {option('id')}, and the truth's runs."
+            )
     if raw.clashes:
         clashes = pl.concat(raw.clashes).unique(
             ["first", "second"], keep="first", maintain_order=True

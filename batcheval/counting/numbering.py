@@ -31,7 +31,7 @@ def with_one_id_type(pieces: Sequence[Factored]) -> list[Factored]:
     has_integers = any(
         piece.rows[ID].count() for piece in pieces if ID_REST not in piece.rows.columns
     )
-    if has_integers and not any((rest & 1).any() for rest in texts):
+    if has_integers and not any((rest % 2 == 1).any() for rest in texts):
         return [replace(piece, rows=piece.rows.drop(ID_REST, strict=False)) for piece in pieces]
     return [replace(piece, rows=with_rest(piece.rows)) for piece in pieces]
 

@@ -190,7 +190,7 @@ class Vocabulary:
             frozenset(true_labels),
             frozenset(predictions),
             frozenset(name for names in columns for name in without_affixes(names)),
-            frozenset(name for role in roles for name in role.y_score),
+            frozenset(name for role in roles for name in role.scores),
             true_sets or predicted_sets,
         )
 

@@ -78,15 +78,24 @@ def _without_missing(
 
     names = present(side.values())
     unclear = {name for name in names - declared if name.lower() in NO_VALUE}
+    # Among words, None is often a class. Among numbers it may be one, or Python's word for no
+    # value.
+    rest = names - unclear - {"None"}
+    if "None" in names - declared and rest and all(map(_is_number, rest)):
+        raise _unclear("None")
     if unclear:
         others = {name for name in present(other.values()) if name.lower() not in NO_VALUE}
         if not all(map(_is_number, names - unclear or others)):
-            raise InputError(
-                f"The label {quote(min(unclear))} may be a class or may mean no value. Pass it to"
-                f" {option('missing')}, or list it among the classes with {option('labels')}."
-            )
+            raise _unclear(min(unclear))
     kept = names - unclear
     return {raw: name for raw, name in side.items() if name in kept}
+
+
+def _unclear(label: str) -> InputError:
+    return InputError(
+        f"The label {quote(label)} may be a class or may mean no value. Pass it to"
+        f" {option('missing')}, or list it among the classes with {option('labels')}."
+    )
 
 
 def _renamed(side: dict[str, str], options: Options) -> dict[str, str]:

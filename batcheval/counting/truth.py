@@ -91,6 +91,13 @@ class Truth:
         chosen[size] = kinds + 1
         return chosen
 
+    @property
+    def matches_nothing(self) -> bool:
+        listed, found = (
+            sum(part["n"].sum() for part in parts) for parts in (self._listed, self._predicted)
+        )
+        return bool(listed and not found)
+
     def add_unpredicted(self, raw: RawCounts) -> None:
         """Only where the truth says which examples a run has."""
         has_runs = any(roles.has_runs for roles in raw.roles)

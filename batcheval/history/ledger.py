@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from batcheval.errors import notice, printable
 from batcheval.history.file import Store
 from batcheval.history.settings import portable, resolved
 from batcheval.logs import storage
@@ -109,7 +110,8 @@ class Ledger:
                 )
                 self.new[number] = log._replace(number=number)
                 self.is_changed = True
-            self.seen.setdefault(number, log)
+            if (first := self.seen.setdefault(number, log)) is not log and number in self.new:
+                notice(f"{printable(log.name)} equals {printable(first.name)}, so it counts once.")
             if log.data is None:
                 self._files[self._place(log)] = (log.size, log.stamp, number)
                 self.is_changed = True
@@ -137,6 +139,11 @@ class Ledger:
                 for other in shorter:
                     if beginnings.get(other.length) == other.digest:
                         self.superseded[other.log] = entry.log
+                        if start := self.seen.get(other.log):
+                            notice(
+                                f"{printable(log.name)} begins with all of {printable(start.name)},"
+                                " which counts once."
+                            )
         self.new = {
             number: log for number, log in self.new.items() if number not in self.superseded
         }

@@ -91,17 +91,21 @@ class Recount:
             )
         self._carry_unpredicted(besides(old, whole), rows, arrived)
 
-        was_there = matching(whole, old)
-        change.runs["rescored"] = besides(
-            matching(was_there, pl.concat([relabelled, to_pair]), "run"), arrived
+        again = pl.concat(
+            [
+                matching(self._changed(matching(whole, old), rows), relabelled, "run"),
+                matching(matching(whole, old), to_pair, "run"),
+            ]
         )
+        change.runs["rescored"] = besides(again, arrived)
         is_run_known = bool(job.truth_plan and job.truth_plan.by_run)
         awaiting = old if is_run_known else old.filter(pl.col("awaiting") > 0)
         new_partner = pl.concat([matching(partners, arrived).select("run"), to_pair])
         unpaired = _runs(
             matching(matching(lost, baselines, "run"), new_partner, "run"),
             matching(without_partner, arrived),
-            matching(without_partner, pl.concat([relabelled, to_pair]), "run"),
+            matching(without_partner, again),
+            matching(without_partner, to_pair, "run"),
         )
         change.runs["stale"] = _runs(
             fewer,
@@ -110,6 +114,21 @@ class Recount:
             besides(unpaired, partners),
         )
         change.fresh = pl.concat([paired, matching(whole, partners)]).unique()
+
+    def _changed(self, runs: pl.DataFrame, rows: dict[str, pl.DataFrame]) -> pl.DataFrame:
+        """Those whose cells are not as stored. A truth with no runs has all runs counted again."""
+        if not self._store or runs.is_empty():
+            return runs
+        stored = self._store.frame(f"FROM _store.cells WHERE {among('run', runs['run'].unique())}")
+        shared = [
+            name
+            for name in rows["cells"].columns
+            if name in stored.columns and "weight" not in name
+        ]
+        both = pl.concat(
+            [cells.select(shared) for cells in (stored, rows["cells"])], how="vertical_relaxed"
+        )
+        return matching(runs, both.filter(both.is_unique()))
 
     def _count(
         self, present: pl.DataFrame, baselines: tuple[str, ...]

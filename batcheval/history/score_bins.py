@@ -80,10 +80,10 @@ class StoredScores:
         )
 
     def parts(self, groups: pl.DataFrame) -> Iterator[Scored]:
-        if groups.width > 2 or self.reweighted:
+        if self.reweighted:
             raise InputError(
-                f"A history keeps scores by model and run alone. Leave out {option('by')} and"
-                f" {option('prevalence')}, or evaluate the logs."
+                f"A history's scores cannot be reweighted. Leave out {option('prevalence')},"
+                " or evaluate the logs."
             )
         numbered = groups.cast(pl.String).with_row_index("group")
         for name in self.classes:

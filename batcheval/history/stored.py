@@ -5,10 +5,12 @@ from typing import Any
 
 import polars as pl
 
+from batcheval.counting.count import unused_thresholds
 from batcheval.counting.counts import LISTED, MEASURES, Counts
 from batcheval.counting.job import Job
 from batcheval.counting.labels import Labels
 from batcheval.counting.raw import RawCounts, Vocabulary, check_clashes, to_counts
+from batcheval.errors import notice
 from batcheval.history import settings
 from batcheval.history.file import Store, among
 from batcheval.logs.log import LOG
@@ -38,6 +40,9 @@ def rows_to_store(
     if raw is None:
         return {}
     check_clashes(raw, labels)
+    # On later nights, a model may simply have no log.
+    if not old_facts and (doubt := unused_thresholds(raw, options)):
+        notice(doubt)
     counts = to_counts(
         raw.all_cells(), raw.all_pairs(), (LOG, "model", "run", *options.by), labels, options
     )

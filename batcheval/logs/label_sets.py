@@ -82,22 +82,22 @@ def from_scores(
         top = pl.when(pl.all_horizontal(pl.all().is_not_null())).then(row.arr.arg_max())
         places = pl.DataFrame(scores).select(top).to_series()
         return pl.Series(names, dtype=pl.Categorical).gather(places)
-    flags = [column >= _thresholds(column, models, options) for column in scores]
+    flags = [column >= _thresholds(column, models, options).cast(column.dtype) for column in scores]
     if as_set:
         return _from_flags(dict(zip(names, flags, strict=True)))
     return pl.Series([SCORED, *names], dtype=pl.Categorical).gather(flags[0].cast(pl.UInt32))
 
 
-def _thresholds(scores: pl.Series, models: pl.Series, options: Options) -> pl.Series | float:
+def _thresholds(scores: pl.Series, models: pl.Series, options: Options) -> pl.Series:
     given = options.threshold
     if not given:
         if (is_outside := ~scores.is_between(0, 1)).any():
             raise bad_value(
                 scores, is_outside, f"so it is no probability. Give a {option('threshold')}."
             )
-        return 0.5
+        return pl.Series([0.5])
     if list(given) == [None]:
-        return given[None]
+        return pl.Series([given[None]])
 
     def look_up(names: pl.Series) -> pl.Series:
         values = [given.get(name, given.get(None)) for name in names]

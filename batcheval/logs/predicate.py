@@ -1,18 +1,18 @@
 """SQL predicates, for `where` and for gates. DuckDB evaluates them, with no access to files."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from batcheval.errors import InputError, option, quote, reason
-from batcheval.logs.log import NO_VALUE
 
 if TYPE_CHECKING:
     import duckdb
 
+COMPARED_WITH_TEXT, TEXT_ARGUMENT = 1, 2
 OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -39,23 +39,24 @@ def _mistake(predicate: str, role: str, cause: str) -> InputError:
 
 
 @lru_cache(maxsize=64)
-def columns_in(predicate: str, role: str = "where") -> dict[str, bool]:
-    """The columns that a predicate names, and whether each stands beside quoted text."""
+def columns_in(predicate: str, role: str = "where") -> dict[str, int]:
+    """The columns that a predicate names, and how surely it takes each for text."""
     query = f"SELECT json_serialize_sql({literal(f'SELECT 1 WHERE {predicate}')})"
     tree = json.loads(_engine().cursor().execute(query).fetchall()[0][0])
     if tree["error"] or len(tree["statements"]) != 1:
         cause = tree.get("error_message", "it is more than one statement")
         raise _mistake(predicate, role, reason(ValueError(cause)))
-    found: dict[str, bool] = {}
+    found: dict[str, int] = {}
     for node in _nodes(tree["statements"]):
         if node.get("class") == "SUBQUERY" or (node.get("class") == "WINDOW" and role == "where"):
             raise _mistake(predicate, role, "it must judge each row by itself")
         operands = list(_operands(node))
+        surety = TEXT_ARGUMENT if node.get("class") == "FUNCTION" else COMPARED_WITH_TEXT
         beside_text = any(item.get("literal", {}).get("kind") == "STRING" for item in operands)
         for item in operands:
             if item["class"] == "COLUMN_REF":
                 name = ".".join(item["column_names"])
-                found[name] = found.get(name, False) or beside_text
+                found[name] = max(found.get(name, 0), surety * beside_text)
     return found
 
 
@@ -114,37 +115,3 @@ def _nested(table: pl.DataFrame) -> pl.DataFrame:
         inner = [c.alias(c.name.removeprefix(prefix)) for c in table if c.name.startswith(prefix)]
         table = table.with_columns(_nested(pl.DataFrame(inner)).to_struct(parent))
     return table
-
-
-def meets(predicate: str, columns: pl.DataFrame, zone: str) -> pl.Series:
-    """Which log rows to keep. Text that holds numbers is compared as numbers, as in Parquet."""
-    beside_text = columns_in(predicate)
-    plain = columns.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
-    typed = plain.with_columns(
-        _typed(column, beside_text[column.name]) for column in plain if column.dtype == pl.String
-    )
-    try:
-        return holds(predicate, typed, "where", zone).fill_null(False)
-    except InputError:
-        # A function such as length() wants the text after all.
-        return holds(predicate, plain, "where", zone).fill_null(False)
-
-
-def _typed(column: pl.Series, beside_text: bool) -> pl.Series:
-    if beside_text:
-        return column
-    values = column.set(column.str.to_lowercase().is_in(NO_VALUE).fill_null(False), None)
-    readings: tuple[Callable[[], pl.Series], ...] = (
-        lambda: values.cast(pl.Int64, strict=False),
-        lambda: values.cast(pl.Float64, strict=False),
-        lambda: values.str.to_lowercase().replace_strict(
-            {"true": True, "false": False}, default=None
-        ),
-        lambda: values.str.to_datetime("%Y-%m-%d", strict=False),
-        lambda: values.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False),
-        lambda: values.str.replace("T", " ").str.to_datetime(
-            "%Y-%m-%d %H:%M:%S%.f%#z", strict=False
-        ),
-    )
-    complete = (typed for read in readings if (typed := read()).null_count() == values.null_count())
-    return next(complete, column)

@@ -8,6 +8,7 @@ from functools import lru_cache
 import polars as pl
 
 from batcheval.errors import InputError, listing, option, quote, suggestion
+from batcheval.logs.label_sets import without_affixes
 from batcheval.logs.log import KEPT, TWIN
 from batcheval.logs.predicate import columns_in
 from batcheval.options import Options
@@ -93,6 +94,11 @@ class Roles:
     @property
     def has_runs(self) -> bool:
         return bool(self.run or self.time)
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        """The names that scores go by. Where each model has a column, all have one name."""
+        return ("score",) if self.wide and self.y_score else self.y_score
 
     def needed(self, scores: bool) -> list[str]:
         single = (self.model, self.run, self.time, self.id, self.weight, self.count)
@@ -201,12 +207,33 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
     wide = not indicators and _are_several(options.y_pred) and y_pred != options.y_pred[:1]
     if wide and options.model:
         raise InputError(f"has one column a model, so {option('model')} has no use. Leave it out.")
+    y_score = _one_a_model(y_score, y_pred) if wide and y_score else y_score
     predicate = columns_in(options.where) if options.where else ()
+    for name in predicate if options.truth is not None else ():
+        if not columns.optional(name, "where"):
+            raise MissingColumnError(
+                f"has no column {quote(name)} (it has: {listing(columns.names)}),"
+                f" and {option('where')}"
+                f" does not see the truth's. Correct it, or slice with {option('by')}."
+            )
     where = tuple((name, columns.required(name, "where")) for name in predicate)
     return Roles(
         y_true, y_pred, y_score, None if wide else model, run, time, id_column, weight, count,
         by, where, indicators, wide,
     )  # fmt: skip
+
+
+def _one_a_model(scores: tuple[str, ...], models: tuple[str, ...]) -> tuple[str, ...]:
+    """`old_score` goes with `old_pred`."""
+    by_model = dict(zip(without_affixes(scores), scores, strict=True))
+    if len(scores) == len(models) == 1:
+        return scores
+    if sorted(by_model) != sorted(names := without_affixes(models)):
+        raise InputError(
+            f"has one column a model ({listing(models)}), so {option('y_score')} needs one column"
+            f" for each, named alike, and not {listing(scores)}."
+        )
+    return tuple(by_model[name] for name in names)
 
 
 def _are_several(names: tuple[str, ...]) -> bool:

@@ -11,8 +11,8 @@ from batcheval.logs import label_sets, times, values
 from batcheval.logs.coded import recode
 from batcheval.logs.ids import id_columns
 from batcheval.logs.log import ID, ID_REST, KEPT, LOG, ROWS, SCORE, TIME, TWIN, Log, Reader, named
-from batcheval.logs.predicate import meets
 from batcheval.logs.roles import Plan, Roles
+from batcheval.logs.where import meets
 
 if TYPE_CHECKING:
     from batcheval.logs.factored import Factored
@@ -43,8 +43,12 @@ class Rows:
         shared = self.frame.hstack(
             [self.predictions[name].alias(BASELINE + name) for name in beside]
         )
-        for model, y_pred in self.predictions.items():
-            yield shared.with_columns(model=pl.lit(model, pl.Categorical), y_pred=y_pred)
+        scores = [SCORE + name for name in self.roles.y_score if SCORE + name in shared.columns]
+        for place, (model, y_pred) in enumerate(self.predictions.items()):
+            own = [shared[scores[place]].alias(SCORE + self.roles.scores[0])] if scores else []
+            yield shared.drop(scores).with_columns(
+                *own, model=pl.lit(model, pl.Categorical), y_pred=y_pred
+            )
         if not self.predictions:
             yield shared
 
@@ -53,8 +57,12 @@ class Rows:
 
         if self.apart is not None:
             return [self.apart]
-        by_row = [name for name in self.frame.columns if name in _BY_ROW or name.startswith(SCORE)]
-        return [Factored.of(frame, by_row) for frame in self.by_model()]
+        return [
+            Factored.of(
+                frame, [name for name in frame.columns if name in _BY_ROW or name.startswith(SCORE)]
+            )
+            for frame in self.by_model()
+        ]
 
 
 def with_constants(raw: pl.DataFrame, logs: Sequence[Log], needed: Sequence[str]) -> pl.DataFrame:
@@ -114,9 +122,14 @@ def shape(
         _check_same_labels(roles)
         columns["y_pred"] = source.labels(roles.y_pred, roles.indicators)
     elif scores:
+        # A Float32 0.7 lies below the Float64 0.7, so thresholds are taken to its precision.
+        as_written = [
+            column.cast(pl.Float32) if raw[column.name].dtype == pl.Float32 else column
+            for column in scores
+        ]
         is_list = bool(roles.y_true) and raw[roles.y_true[0]].dtype.is_nested()
         as_set = roles.indicators or is_list or plan.options.label_separator is not None
-        made = label_sets.from_scores(scores, columns["model"], plan.options, as_set)
+        made = label_sets.from_scores(as_written, columns["model"], plan.options, as_set)
         columns["y_pred"] = values.as_coded(made)
     if apart is None:
         return Rows(pl.DataFrame(columns | by_row), roles, log, predictions, ROWS in raw.columns)
@@ -159,10 +172,8 @@ class _Source:
             return one.new_from_index(0, self.raw.height)
 
         column = values.as_coded(self.raw[name])
-        if self._reader.typed_by_people and values.may_be_padded(column):
-            column = recode(
-                column, lambda coded: values.unpadded(coded.cast(pl.String)).cast(pl.Categorical)
-            )
+        if self._reader.typed_by_people and values.may_be_untidy(column):
+            column = recode(column, values.tidy_keys)
         return values.blank_as_null(column)
 
     def amounts(self, roles: Roles) -> dict[str, pl.Series]:
@@ -189,7 +200,7 @@ class _Source:
         if (
             not is_set
             and self._reader.separator != ";"
-            and not values.may_be_padded(coded := values.as_coded(column))
+            and not values.may_be_untidy(coded := values.as_coded(column))
         ):
             return coded
 

@@ -7,6 +7,7 @@ from batcheval.logs.coded import SMALL, is_coded, recode
 from batcheval.logs.log import NO_VALUE
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+$"
+_BOOLEANS = {text: text.lower() for text in ("True", "TRUE", "False", "FALSE")}
 _CLEARLY_GROUPED = {
     r"^[+-]?\d{1,3}(,\d{3})+\.\d+$": ",",
     r"^[+-]?\d{1,3}(\.\d{3})+,\d+$": r"\.",
@@ -34,14 +35,21 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.dt.to_string() if dtype == pl.Duration else column.cast(pl.String)
 
 
-def may_be_padded(coded: pl.Series) -> bool:
+def may_be_untidy(coded: pl.Series) -> bool:
     """Quicker than changing nothing.
 
     A large column is taken to be, since few values need a look.
     """
-    return len(coded) >= SMALL or any(
-        text != text.strip() for text in coded.unique().to_list() if text
+    if len(coded) >= SMALL:
+        return True
+    return any(
+        text != text.strip() or text in _BOOLEANS for text in coded.unique().to_list() if text
     )
+
+
+def tidy_keys(coded: pl.Series) -> pl.Series:
+    """As Parquet would hold them: unpadded, and with booleans in one spelling."""
+    return unpadded(coded.cast(pl.String)).replace(_BOOLEANS).cast(pl.Categorical)
 
 
 def unpadded(text: pl.Series) -> pl.Series:

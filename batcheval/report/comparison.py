@@ -13,10 +13,12 @@ def notes(table: pl.DataFrame) -> Iterator[str]:
         return
     if unpaired := table.filter(~pl.col("paired"))["model"].n_unique():
         yield (
-            f"{plural(unpaired, 'model')} compared unpaired,"
-            " having no example ids in common with the"
-            f" baseline. Pairing (see {option('id')}) finds smaller differences."
+            f"{plural(unpaired, 'model')} compared unpaired, which finds only larger differences."
+            f" Pairing needs an {option('id')} shared with the baseline and, in a history, that"
+            f" {option('baseline')} given to ingest."
         )
+    if table.height and not table["delta"].count():
+        yield "Nothing could be compared: the metrics are undefined, or no row has a true label."
     keys = table.columns[: table.columns.index("metric")]
     if left_out := table.unique([key for key in keys if key != "class"])["left_out"].sum():
         rows = plural(int(left_out), "row")

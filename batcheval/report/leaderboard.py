@@ -55,7 +55,7 @@ def _board(overview: Overview, width: int, colour: bool) -> Iterator[str]:
                     True,
                 )
             )
-    first = overview.statistics[0].name
+    first = overview.ranking
     if len(overview.runs) > 1:
         values = dict(overview.trends.group_by("model").agg(first).rows())
         columns.append(

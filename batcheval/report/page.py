@@ -43,7 +43,7 @@ def _opening(briefing: Briefing) -> dict[str, Any]:
         "more_findings": max(overview.findings["message"].n_unique() - _MOST_FINDINGS, 0),
         "facts": sentences.facts(overview, briefing.columns),
         "board": grids.board(overview),
-        "ranking": overview.statistics[0].name,
+        "ranking": overview.ranking,
         "confidence": None
         if overview.counts.reweighted
         else f"{briefing.options.confidence * 100:g}%",

@@ -81,17 +81,10 @@ def top_findings(overview: Overview, most: int) -> Iterator[tuple[str, str]]:
 
 def gate_verdict(checked: Checked) -> str:
     runs = checked.runs["run"].unique(maintain_order=True).to_list()
-    where = (
-        ""
-        if runs in ([], ["all"])
-        else f" of {'run' if len(runs) == 1 else 'runs'} {listing(map(cell, runs), 5)}"
-    )
-    outcome = (
-        "Gates passed"
-        if checked
-        else f"Gates failed, with {plural(checked.failures.height, 'failure')},"
-    )
-    return f"{outcome} on {plural(checked.rows, 'row')}{where}."
+    names = f" in {'run' if len(runs) == 1 else 'runs'} {listing(runs, 5)}"
+    outcome = "passed" if checked else f"failed, with {plural(checked.failures.height, 'failure')}"
+    place = "" if runs in ([], ["all"]) else names
+    return f"Gates {outcome}: {plural(checked.rows, 'result')} checked{place}."
 
 
 def gate_failures(checked: Checked, most: int) -> Iterator[str]:

@@ -20,11 +20,8 @@ class Line(NamedTuple):
 def headline(briefing: Briefing) -> str:
     board = briefing.overview.board
     leader = board.row(0, named=True)
-    metric = next(
-        (item.name for item in briefing.overview.statistics if leader[item.name] is not None), None
-    )
-    if metric is None:
-        return "No row has a true label yet"
+    if leader[metric := briefing.overview.ranking] is None:
+        return "No row has any weight" if leader["n"] else "No row has a true label yet"
     value = f"{metric} {number(leader[metric])}"
     if board.height == 1:
         return f"{cell(leader['model'])} scores {value}"

@@ -38,7 +38,7 @@ def test_the_most_serious_come_first():
         ),
         ({(0, 0): 99, (1, 1): 99, (2, 2): 40, (2, 1): 50, (2, 0): 5}, "false_negatives", "as '1'"),
         ({(0, 0): 50, (1, 1): 50, (1, 2): 3}, "unknown_class", "'2' for 3 of 103 rows"),
-        ({(1, 1): 50}, "one_true_class", "All 50"),
+        ({(1, 1): 50}, "one_true_class", "Every labelled row (50)"),
         ({(0, 0): 50, (1, 1): 50, (None, 1): 25}, "unlabelled", "25 of 125 rows (20.0%)"),
         ({(0, 0): 50, (1, 1): 49, (1, None): 1}, "unanswered", "1 of 100"),
     ],
@@ -62,6 +62,14 @@ def test_a_slice_is_weak_by_its_errors_and_not_by_its_class_mix():
     row = only(be.evaluate(log, count="n", by="city").findings(), kind="weak_slice")
     assert row["city"] == "c"
     assert "0.800 on 5,000 rows" in row["message"]
+
+
+def test_with_weights_a_weak_slice_is_told_in_real_rows_and_the_runs_own_recall():
+    log = with_key("city", a=USUAL, b=USUAL, c=WORSE).with_columns(w=pl.int_range(12) % 5 + 0.5)
+    evaluation = be.evaluate(log, count="n", weight="w", by="city")
+    recall = evaluation.pool("city").classes()["recall"][0]
+    found = evaluation.findings().filter(kind="weak_slice", city="c")["message"].item()
+    assert f"on 5,000 rows, against {recall:.3f}" in found
 
 
 def test_a_fall_is_split_into_class_mix_and_the_rest():

@@ -111,6 +111,24 @@ def test_thresholds_make_predictions_for_all_models_or_for_each():
         be.evaluate(log | {"p": [3, -2]}, y_score="p")
 
 
+def test_a_threshold_for_no_model_is_a_mistake():
+    with refused("names bb, but the logs' models are b"):
+        be.evaluate({"model": ["b"], "y": [1], "p": [0.3]}, y_score="p", threshold=[0.5, "bb=0.2"])
+
+
+def test_a_float32_score_reaches_the_threshold_that_it_equals():
+    log = {"y_true": [1], "p": np.array([0.7], np.float32)}
+    assert cells(log, y_score="p", threshold=0.7) == {("1", "1"): 1}
+
+
+def test_models_that_are_columns_each_have_their_own_score():
+    log = {"y": [0, 1], "a_pred": [0, 1], "b_pred": [1, 0], "b_p": [0.9, 0.1], "a_p": [0.1, 0.9]}
+    areas = be.evaluate(log, y_pred="*_pred", y_score="*_p").auc()
+    assert areas.select("model", "roc_auc").rows() == [("a_pred", 1), ("b_pred", 0)]
+    with refused("needs one column for each"):
+        be.evaluate(log, y_pred="*_pred", y_score="a_p")
+
+
 def test_rows_with_no_score_are_accounted_for_and_bad_scores_are_errors():
     evaluation = be.evaluate({"y_true": [0, 1, 1], "p": [0.1, 0.9, None]}, y_score="p")
     assert evaluation.auc().select("n", "unscored", "roc_auc").row(0) == (2, 1, 1)
@@ -142,7 +160,7 @@ def test_the_best_threshold_for_each_goal():
 def test_calibration_bins_are_scikit_learns():
     log = random_log(models="a", classes=[0, 1]).with_columns(pl.col("p").round(2))
     table = be.evaluate(log, y_score="p").calibration()
-    rate, mean = calibration_curve(log["y_true"], log["p"], n_bins=10)
+    rate, mean = calibration_curve(log["y_true"], log["p"], n_bins=10, strategy="uniform")
     assert table["positive_rate"].to_numpy() == approx(rate)
     assert table["mean_score"].to_numpy() == approx(mean)
     assert table["ece"][0] == approx(np.average(abs(rate - mean), weights=table["n"]))

@@ -40,6 +40,12 @@ def test_words_for_no_value_are_missing_among_numbers_and_a_question_among_words
     assert set(classes(words, words, labels=words)) == set(words)
 
 
+def test_none_is_a_class_among_words_and_a_question_among_numbers():
+    assert classes(["None", "mild"], ["None", "mild"]) == ["None", "mild"]
+    with refused("'None'", "`missing=`"):
+        scored(["0", "1"], ["1", "None"])
+
+
 def test_mixed_case_is_a_question():
     y_true, y_pred = ["cat", "Cat", "dog"], ["cat", "cat", "dog"]
     with refused("'Cat' and 'cat'", "`case=`"):

@@ -26,6 +26,15 @@ def test_both_sides_may_use_one_name_and_different_id_types():
     assert cells(LOG.cast({"id": pl.Float64}), truth=TRUTH) == JOINED
 
 
+@pytest.mark.parametrize(
+    ("ids", "matched"), [(["1", "x2"], 1), (["001", "002"], 2), (["u", "v"], 0)]
+)
+def test_text_ids_meet_integer_ones(ids, matched, caplog):
+    evaluation = be.evaluate({"id": ids, "y_pred": ["a", "a"]}, truth=TRUTH)
+    assert evaluation.summary()["n"].item() == matched
+    assert ("No id of the truth" in caplog.text) == (not matched)
+
+
 def test_a_default_labels_the_examples_that_the_truth_omits():
     row = only(be.evaluate(LOG, truth=TRUTH, truth_default="b").summary())
     assert (row["n"], row["unlabelled"], row["unpredicted"]) == (3, 0, None)

@@ -213,6 +213,21 @@ def test_late_labels_rescore_a_run_while_its_logs_are_there(history, keys):
     assert history.sql("SELECT DISTINCT run FROM runs WHERE stale").item() == "r1"
 
 
+def test_only_runs_whose_labels_changed_are_rescored_or_stale(history):
+    for night in range(4):
+        log = random_log(runs=[f"r{night}"]).with_columns(pl.col("id") + 1000 * night)
+        write(f"logs/{night}.csv", log.drop("y_true"))
+        write(f"truth/{night}.csv", log.select("id", "y_true").unique())
+        Path(f"logs/{night - 2}.csv").unlink(missing_ok=True)
+        done = history.ingest("logs", truth="truth", baseline="a")
+        assert (done.rescored, done.stale) == ((), ())
+
+
+def test_equal_shards_count_once_and_are_named(history, caplog):
+    history.ingest([write(name, HEADER + "m,r1,1,1\n") for name in ("a.csv", "b.csv")])
+    assert "b.csv equals a.csv" in caplog.text
+
+
 def test_a_run_is_never_rescored_to_fewer_labels(history):
     log = write("log.csv", "run,id,y_pred\nr1,1,a\nr1,2,b\n")
     history.ingest(log, truth=write("truth.csv", "id,y_true\n1,a\n2,b\n"))

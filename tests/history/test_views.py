@@ -152,4 +152,5 @@ def test_gates_on_a_history_check_each_models_latest_labelled_run(history):
     assert checked.failures.select("model", "run").rows() == [("a", DAYS[-1]), ("b", DAYS[-1])]
     assert history.check("n > 0", only="country = 'de'").rows == 2
     assert history.check("paired", table="comparison")
+    assert history.check("roc_auc > 0", table="auc", by="country").rows == 2
     assert be.evaluate(history, since=DAYS[2]).check("n > 0").rows == 4

@@ -107,6 +107,32 @@ def test_a_mistaken_predicate_is_explained(where, message):
         be.evaluate(random_log(), where=where)
 
 
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("ts >= '2027-01-02 05:00'", 1),
+        ("ts = '2027-01-02'", 1),
+        ("zoned < '2027-01-02 05:00'", 2),
+        ("flag = 'true' AND k < '3'", 1),
+        ("code = '007'", 1),
+        ("code LIKE '0%' AND k > 5", 1),
+    ],
+)
+def test_text_is_compared_as_what_it_holds(where, rows):
+    lines = [
+        "ts,zoned,flag,k,code,y_true,y_pred",
+        "2027-01-02T00:00:00,2027-01-02T06:00:00+02:00,True,10,007,1,1",
+        "2027-01-02T03:00,2027-01-02T03:00:00Z,True,2,7,1,1",
+        "2027-01-02T07:00:00,2027-01-02T04:00:00-02:00,False,1,8,1,1",
+    ]
+    assert groups(write("log.csv", "\n".join(lines)), where=where)[0][2] == rows
+
+
+def test_a_boolean_slice_is_one_slice_in_every_format():
+    logs = [write("a.csv", "flag,y,pred\nTrue,1,1\n"), {"flag": [True], "y": [1], "pred": [1]}]
+    assert be.evaluate(logs, by="flag").summary().select("flag", "n").rows() == [("true", 2)]
+
+
 def runs(times, **options):
     log = {"at": times, "y_true": [1] * len(times), "y_pred": [1] * len(times)}
     return be.evaluate(log, time="at", **options).summary()["run"].to_list()

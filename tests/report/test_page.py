@@ -47,7 +47,7 @@ def test_the_page_needs_no_network_and_fits_any_screen(browser, evaluation):
     evaluation().report("report.html", gates=["mcc > 0.5"])
     page, events = browser.new_page(color_scheme="dark"), []
     for event in ("console", "pageerror", "dialog", "request"):
-        page.on(event, events.append)
+        page.on(event, lambda item: events.append(item))
     page.goto(address := Path("report.html").resolve().as_uri())
     assert [getattr(event, "url", event) for event in events] == [address]
     assert page.locator("script").count() == 0
