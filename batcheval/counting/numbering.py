@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from batcheval.counting.hash_table import Keys, number_keys
 from batcheval.logs.coded import distinct
 from batcheval.logs.factored import Factored
 from batcheval.logs.log import ID, ID_REST
 from batcheval.logs.tally import Array, look_up
 from batcheval.logs.threads import each
-
-_SAMPLED = 64
 
 
 class Numbering(NamedTuple):
@@ -66,18 +65,18 @@ def number(pieces: Sequence[Factored], by_run: bool, stride: int, threads: int) 
     ids, rows = [piece.rows[ID] for piece in pieces], sum(map(len, pieces))
     dtype = np.int32 if rows < 1 << 29 else np.int64
 
-    def key(piece: Factored) -> tuple[Array, Array]:
+    def keys(piece: Factored) -> Keys:
         first, rest = (
             with_rest(piece.rows)[name].cast(pl.Int64).fill_null(0).to_numpy()
             for name in (ID, ID_REST)
         )
-        return first, rest + piece.spread(runs.of(piece.kinds["run"]) << 48) if by_run else rest
+        return Keys(first, rest, piece.kind, (runs.of(piece.kinds["run"]) << 48) * by_run)
 
     is_whole = ID_REST not in pieces[0].rows.columns
     found = (
         _by_value(pieces, runs if by_run else None, stride, dtype, threads) if is_whole else None
     )
-    found = found or _by_hashing(pieces, key, dtype, threads)
+    found = found or Numbering(*number_keys(each(keys, pieces, threads=threads), dtype, threads))
     for numbers, own in zip(found.numbers, ids, strict=True):
         if own.has_nulls():
             numbers[own.is_null().to_numpy()] = found.size
@@ -131,56 +130,3 @@ def _by_value(
         return own.astype(dtype, copy=False)
 
     return Numbering(each(place, pieces, numbers, threads=threads), size)
-
-
-def _by_hashing(
-    pieces: Sequence[Any], key: Any, dtype: Any, threads: int, seed: int = 0
-) -> Numbering:
-    """Each slot of a table goes to one key that hashes to it. The other keys try a new table."""
-    factors = np.random.default_rng(seed).integers(1 << 62, size=2) * 2 + 1
-
-    def hashed(first: Array, rest: Array) -> Array:
-        hashes = first * factors[0]
-        hashes += rest
-        hashes ^= hashes >> 32
-        hashes *= factors[1]
-        return hashes.view(np.uint64)  # type: ignore[no-any-return]
-
-    # A part of the range of hashes holds that part of the distinct keys.
-    def sample(piece: Any) -> Array:
-        hashes = hashed(*key(piece))
-        return hashes[hashes < (1 << 64) // _SAMPLED]
-
-    expected = (
-        _SAMPLED * pl.Series(np.concatenate(each(sample, pieces, threads=threads))).n_unique()
-    )
-    bits = (3 * expected + 1024).bit_length()
-    owners = np.zeros(1 << bits, np.complex128)
-
-    def slots(keys: tuple[Array, Array]) -> Array:
-        return (hashed(*keys) >> (64 - bits)).view(np.int64)
-
-    def claim(piece: Any) -> Array:
-        # Both halves as one value. Should two threads mix theirs, the slot is nobody's.
-        own = slots(keys := key(piece))
-        owners[own] = np.stack(keys, axis=1).view(np.complex128).ravel()
-        return own.astype(dtype)
-
-    def check(piece: Any, own: Array) -> tuple[Array, tuple[Array, Array]]:
-        first, rest = key(piece)
-        theirs = look_up(owners, own).view(np.int64)
-        lost = np.flatnonzero((theirs[::2] != first) | (theirs[1::2] != rest))
-        own[:] = look_up(ranks, own)
-        return lost, (first[lost], rest[lost])
-
-    numbers = each(claim, pieces, threads=threads)
-    is_taken = np.logical_or(*owners.view(np.int64).reshape(-1, 2).T)
-    is_taken[0] = True  # The key of two zeros hashes to it.
-    ranks = np.cumsum(is_taken, dtype=dtype) - 1
-    lost, losers = zip(*each(check, pieces, numbers, threads=threads), strict=True)
-    if not any(map(len, lost)):
-        return Numbering(numbers, int(ranks[-1]) + 1)
-    later = _by_hashing(losers, lambda keys: keys, dtype, threads, seed + 1)
-    for own, rows, theirs in zip(numbers, lost, later.numbers, strict=True):
-        own[rows] = theirs + ranks[-1] + 1
-    return Numbering(numbers, int(ranks[-1]) + 1 + later.size)

@@ -84,7 +84,9 @@ def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
     if old.is_empty():
         return new.extend_constant(None, len(column)).alias(column.name)
     rows, codes = (item.to_physical() if is_coded(item.dtype) else item for item in (column, old))
-    low, high = bounds(codes) if len(column) >= SMALL and codes.dtype.is_integer() else (-1, 0)
+    low, high = (
+        bounds(codes) if len(column) >= SMALL // 10 and codes.dtype.is_integer() else (-1, 0)
+    )
     if low < 0 or high >= _WIDEST_RANGE:
         return rows.replace_strict(codes, new, default=None, return_dtype=new.dtype)
     places = pl.zeros(high + 1, pl.UInt32, eager=True)

@@ -9,6 +9,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+# Once it has freed a block this large, glibc reuses smaller ones instead of mapping each anew.
+bytes(31 << 20)
+
 
 def in_order(tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
     """Runs tasks only a little ahead of whoever takes the results."""
@@ -17,8 +20,6 @@ def in_order(tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
     if threads == 1 or len(first) < 2:
         yield from (task() for task in chain(first, tasks))
         return
-    # Once it has freed a block this large, glibc reuses smaller ones instead of mapping each anew.
-    bytes(31 << 20)
     pool = ThreadPoolExecutor(threads, "batcheval")
     try:
         running: deque[Future[T]] = deque()
