@@ -55,7 +55,10 @@ def year(name: str) -> None:
     folder.mkdir()
     early, late, copy = (folder / f"{stage}.duckdb" for stage in ("early", "late", "copy"))
     be.History(early).ingest(nights[0], by=YEARS[name].by)
-    backfill = seconds(partial(be.History(late).ingest, nights[:-1], by=YEARS[name].by))
+    months = (nights[:-1][start : start + 28] for start in range(0, 364, 28))
+    backfill = sum(
+        seconds(partial(be.History(late).ingest, logs, by=YEARS[name].by)) for logs in months
+    )
     cells = be.History(late).sql("SELECT count(*) FROM counts").item()
     print(
         f"{name}: {cells:,} counts, {late.stat().st_size >> 20} MB, backfilled in {backfill:.3g} s"

@@ -7,6 +7,7 @@ import argparse
 import os
 import platform
 import statistics
+import time
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
@@ -28,7 +29,7 @@ _LIBRARIES = (
     "rapidstats",
     "polars-ds",
 )
-_ROUNDS, _SECONDS = 7, 5
+_ROUNDS, _SECONDS = 15, 3
 
 
 def _contender(name: str, workload: Workload) -> Any:
@@ -64,11 +65,16 @@ def _time(workload: Workload) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     ours = calls["batcheval"](source, workload.log)
     for name in workload.peers:
-        _check(ours, calls[name](source, workload.log), workload)
+        start = time.perf_counter()
+        theirs = calls[name](source, workload.log)
+        # A peer that takes minutes is timed on this call, where warming up hardly matters.
+        times[name] += [took] if (took := time.perf_counter() - start) > 30 else []
+        _check(ours, theirs, workload)
+        del theirs
     del ours
     for _ in range(_ROUNDS):
         for name, call in calls.items():
-            if sum(times[name]) < _SECONDS:
+            if sum(times[name]) < (_SECONDS if len(times[name]) >= 3 else 30):
                 times[name].append(seconds(partial(call, source, workload.log)))
     return times
 

@@ -1,6 +1,6 @@
 """Work on a column's few distinct values instead of its many rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
@@ -42,11 +42,19 @@ def codes_of(column: pl.Series) -> "Codes":
     return Codes(numbers.to_numpy() if high > low else None, high - low + 1, low)
 
 
-def from_codes(codes: "Array", about: "Codes", like: pl.Series) -> pl.Series:
-    if about.size <= max(len(codes), SMALL):
+def from_codes(
+    codes: Sequence["Array"], coded: Sequence["Codes"], like: Iterable[pl.Series]
+) -> pl.DataFrame:
+    """Columns like those that the codes were made from."""
+
+    def values(own: "Array", about: "Codes", column: pl.Series) -> pl.Expr:
+        if about.size > max(len(own), SMALL):
+            return pl.lit(_from_codes(pl.Series(own), about, column))
         # Converting each possible value once is quicker than converting each row.
-        return _from_codes(pl.int_range(about.size, eager=True), about, like).gather(codes)
-    return _from_codes(pl.Series(codes), about, like)
+        every = _from_codes(pl.int_range(about.size, eager=True), about, column)
+        return pl.lit(every).gather(pl.lit(pl.Series(own)))
+
+    return pl.select(map(values, codes, coded, like))
 
 
 def _from_codes(column: pl.Series, about: "Codes", like: pl.Series) -> pl.Series:
@@ -76,7 +84,7 @@ def distinct(column: pl.Series) -> pl.Series:
     for numbers in (about.values[:: len(column) // SMALL + 1], about.values):
         if not occurs.all():
             occurs[numbers - about.low if about.low else numbers] = True
-    return from_codes(np.flatnonzero(occurs), about, column).drop_nulls()
+    return _from_codes(pl.Series(np.flatnonzero(occurs)), about, column).drop_nulls()
 
 
 def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
@@ -114,7 +122,7 @@ def sum_by(frame: pl.DataFrame, keys: Sequence[str], count: str | None = None) -
         coded = [codes_of(column) for column in columns]
         if fits(coded):
             found = tally(coded, frame.height, [frame[name].to_numpy() for name in measures])
-            result = list(map(from_codes, found.codes, coded, columns))
+            result = from_codes(found.codes, coded, columns).get_columns()
             result += map(pl.Series, measures, found.sums)
             return pl.DataFrame(result + ([pl.Series(count, found.counts)] if count else []))
     by = pl.selectors.by_name(keys)

@@ -53,7 +53,7 @@ def _as_they_are(columns: list[pl.Series]) -> pl.DataFrame:
 def _part(columns: list[Coded], rows: int) -> _Part:
     codes = [column.codes for column in columns]
     if (space := math.prod(column.size for column in codes)) > rows:
-        return _Part(columns, rows, None)
+        return _Part(list(map(dictionaries.narrowed, columns)), rows, None)
     counts = np.zeros(space, np.int32)
     np.add.at(counts, pack(codes, rows), np.int32(1))
     return _Part(

@@ -1,6 +1,7 @@
 """Arrow arrays as codes into their own few values, which spares building a string for each row."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +103,8 @@ def unify(dictionaries: Sequence[pa.Array]) -> tuple[pl.Series, list[Array]]:
     """The distinct values of them all, and the place among those of each one's values."""
     every = pa.concat_arrays(dictionaries).dictionary_encode(null_encoding="encode")
     values = pl.Series(every.dictionary)
-    places = np.split(_to_numpy(every.indices), np.cumsum(list(map(len, dictionaries)))[:-1])
+    indices, edges = _to_numpy(every.indices), accumulate(map(len, dictionaries), initial=0)
+    places = [indices[start:end] for start, end in pairwise(edges)]
     return values.cast(pl.Categorical) if values.dtype == pl.String else values, places
 
 
@@ -112,6 +114,16 @@ def translate(codes: Codes, places: Array, out: Array | None = None) -> Array:
     if codes.low:
         numbers = np.subtract(numbers, numbers.dtype.type(codes.low)).view(f"u{numbers.itemsize}")
     return look_up(places, numbers, out)
+
+
+def narrowed(column: Coded) -> Coded:
+    """In the fewest bytes, for codes that have to wait: fresh memory is slow."""
+    numbers, size, low = column.codes
+    assert numbers is not None
+    numbers = (numbers - numbers.dtype.type(low) if low else numbers).astype(
+        np.min_scalar_type(size - 1)
+    )
+    return Coded(Codes(numbers, size), column.values)
 
 
 def as_series(arrays: Sequence[pa.Array]) -> pl.Series:

@@ -27,7 +27,7 @@ class Factored:
         if fits(coded):
             sizes = [column.size for column in coded]
             keys, kind = rank_keys(pack(coded, frame.height), math.prod(sizes))
-            kinds = pl.DataFrame(map(from_codes, unpack(keys, sizes), coded, rest))
+            kinds = from_codes(unpack(keys, sizes), coded, rest)
         else:
             kinds, kind = rest, np.arange(frame.height, dtype=np.uint32)
         return cls(kinds, kind, frame.select(named(*by_row)))

@@ -10,7 +10,7 @@ from batcheval.errors import InputError, listing
 from batcheval.logs.coded import SMALL, sum_by
 from batcheval.logs.log import ROWS, Log, Piece, Reader, Request, named, tell_apart
 
-_PIECE_VALUES = 1 << 22
+_PIECE_VALUES = 1 << 21
 
 
 def _library(value: object) -> str:
@@ -61,7 +61,7 @@ class _PolarsReader(Reader):
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         table = self._table.select(named(*request.columns))
-        rows = _PIECE_VALUES // len(request.columns)
+        rows = _PIECE_VALUES // max(len(request.columns) // 2, 2)
         has_text = pl.String in table.collect_schema().dtypes()
         if request.collapse and (has_text or isinstance(table, pl.LazyFrame)):
             if isinstance(table, pl.DataFrame) and table.height < SMALL:

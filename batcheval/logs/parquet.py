@@ -104,7 +104,7 @@ class ParquetReader(Reader):
             table = reader.read_row_groups(groups, leaves, False)
             return arrow.slabs_of(table if self._is_flat else arrow.flatten(table))
         # In batches, so that memory does not depend on the size of a row group.
-        batches = reader.iter_batches(arrow.SLAB_ROWS, groups, leaves, use_threads=False)
+        batches = reader.iter_batches(2 * arrow.SLAB_ROWS, groups, leaves, use_threads=False)
         if self._is_flat:
             return (batch.columns for batch in batches)
         return (

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 WIDEST_KEY = 1 << 62
+_STRETCH = 1 << 16
 
 
 class Codes(NamedTuple):
@@ -57,12 +58,13 @@ def pack(columns: Sequence[Codes], rows: int) -> Array:
 
 
 def unpack(key: Array, sizes: Sequence[int]) -> list[Array]:
-    codes = []
-    for size in reversed(sizes[1:]):
-        rest = key // size
-        codes.append(key - rest * size)
-        key = rest
-    return [key, *codes[::-1]]
+    codes = [np.empty(len(key), np.min_scalar_type(size)) for size in sizes]
+    for start in range(0, len(key), _STRETCH):
+        rest = key[start : start + _STRETCH]
+        for column, size in zip(codes[::-1], sizes[::-1], strict=True):
+            higher = rest // size
+            column[start : start + _STRETCH], rest = rest - higher * size, higher
+    return codes
 
 
 def tally(columns: Sequence[Codes], rows: int, values: Sequence[Array] = ()) -> Tally:
@@ -122,12 +124,14 @@ def _gaps(marks: Array, end: Any) -> Array:
 
 
 def _sums_from(starts: Array, values: Array) -> Array:
-    if values.dtype.kind == "f":
-        return np.add.reduceat(values, starts)
-    # Quicker for short runs, and on integers as exact.
-    running = np.zeros(len(values) + 1, np.int64)
-    np.cumsum(values, out=running[1:])
-    return _gaps(running[starts], running[-1])
+    if len(starts) < len(values) // 2:
+        return np.add.reduceat(values, starts, dtype=values.dtype)
+    # Most runs have one value, and reduceat is slow on those.
+    sums, is_later = values[starts], np.ones(len(values), bool)
+    is_later[starts] = False
+    later = np.flatnonzero(is_later)
+    np.add.at(sums, later - np.arange(len(later)) - 1, values[later])
+    return sums
 
 
 def run_starts(key: Array) -> Array:
@@ -151,6 +155,6 @@ def _sorted(key: Array, space: int, values: Sequence[Array]) -> tuple[Array, lis
     both = np.left_shift(key, bits, dtype=np.int64, casting="unsafe")
     both |= payload
     both.sort()
-    payload = both & ((1 << bits) - 1)
-    both >>= bits
-    return both.astype(key.dtype), [payload] if is_count else [value[payload] for value in values]
+    np.right_shift(both, bits, out=key, casting="unsafe")
+    payload = np.bitwise_and(both, (1 << bits) - 1, out=both)
+    return key, [payload] if is_count else [value[payload] for value in values]
