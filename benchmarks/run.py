@@ -29,7 +29,7 @@ _LIBRARIES = (
     "rapidstats",
     "polars-ds",
 )
-_ROUNDS, _SECONDS = 15, 3
+_ROUNDS, _SECONDS = 15, 4
 
 
 def _contender(name: str, workload: Workload) -> Any:
@@ -72,10 +72,12 @@ def _time(workload: Workload) -> dict[str, list[float]]:
         _check(ours, theirs, workload)
         del theirs
     del ours
-    for _ in range(_ROUNDS):
+    calls = {name: call for name, call in calls.items() if not times[name]}
+    for done in range(_ROUNDS):
+        if done >= 3 and max(sum(times[name]) for name in calls) > _SECONDS:
+            break
         for name, call in calls.items():
-            if sum(times[name]) < (_SECONDS if len(times[name]) >= 3 else 30):
-                times[name].append(seconds(partial(call, source, workload.log)))
+            times[name].append(seconds(partial(call, source, workload.log)))
     return times
 
 

@@ -7,6 +7,7 @@ import pickle
 import resource
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import polars as pl
 
 import batcheval as be
 from benchmarks.logs import DATA, Log
-from benchmarks.timing import in_new_process, in_turn, peak_megabytes, seconds
+from benchmarks.timing import in_new_process, in_turn, peak_megabytes, seconds, show
 
 M = 1_000_000
 _CAP = 4 << 30
@@ -53,6 +54,11 @@ def repeated(log: Log, times: int) -> str:
 def rows() -> None:
     for times in (1, 10, 100):
         measure(f"{10 * times:,} million rows", repeated(Log(10 * M), times))
+    calls = {
+        f"{10 * times:,} million": partial(be.evaluate, repeated(Log(10 * M), times))
+        for times in (10, 100)
+    }
+    show("In turn", in_turn(calls))
     measure("100 million rows, one core", repeated(Log(10 * M), 10), threads=1)
     for count in (10, 50):
         measure(f"{count} million rows of CSV", Log(count * M, seed=1, form="csv").source())

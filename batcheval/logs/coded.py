@@ -35,11 +35,11 @@ def codes_of(column: pl.Series) -> "Codes":
     numbers = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
     if numbers.dtype in (pl.Int8, pl.Int16):
         numbers = numbers.cast(pl.Int32)  # So that taking off the lowest cannot overflow.
-    low, high = bounds(numbers)
     if numbers.has_nulls():
-        high += 1
-        numbers = numbers.fill_null(high)
-    return Codes(numbers.to_numpy() if high > low else None, high - low + 1, low)
+        numbers = numbers.fill_null(bounds(numbers)[1] + 1)
+    values = numbers.to_numpy()
+    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    return Codes(values if high > low else None, high - low + 1, low)
 
 
 def from_codes(

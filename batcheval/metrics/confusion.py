@@ -63,7 +63,9 @@ def confusion(counts: Counts) -> Confusion:
     cells = with_groups(counts.cells, counts.keys)
     groups = _groups(cells, counts)
     scored = cells.filter(pl.col("y_true").is_not_null()) if cells["y_true"].has_nulls() else cells
-    scored = scored.select(GROUP, "y_true", "y_pred", amount=pl.col(counts.amount).cast(pl.Float64))
+    scored = scored.select_seq(
+        GROUP, "y_true", "y_pred", amount=pl.col(counts.amount).cast(pl.Float64)
+    )
     parts = [_part(*membership) for membership in memberships(scored, labels)]
     # These classes have a row in every group, so that their metrics are null rather than absent.
     if always := [*labels.covered, *filter(None, [labels.positive])]:
@@ -74,7 +76,7 @@ def confusion(counts: Counts) -> Confusion:
     tn = total - pl.col("tp") - pl.col("fp") - pl.col("fn")
     weighted = counts.amount == "weight"
     # Subtracting sums of weights leaves a rounding error where there should be nothing.
-    rows = rows.with_columns(
+    rows = rows.with_columns_seq(
         tn=pl.when(tn > total * 1e-13).then(tn).otherwise(0.0) if weighted else tn,
         own=pl.col("own") > 0,
     )
@@ -83,7 +85,7 @@ def confusion(counts: Counts) -> Confusion:
 
 def _groups(cells: pl.DataFrame, counts: Counts) -> pl.DataFrame:
     n, is_labelled = pl.col("n"), pl.col("y_true").is_not_null()
-    sums = cells.select(
+    sums = cells.select_seq(
         GROUP,
         (pl.col(counts.amount).cast(pl.Float64) * is_labelled).alias(TOTAL),
         n=n * is_labelled,
@@ -103,7 +105,7 @@ def memberships(cells: pl.DataFrame, labels: Labels) -> list[tuple[str, pl.DataF
     hits, misses = cells.filter(is_hit), cells.filter(~is_hit)
 
     def under(frame: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
-        return frame.with_columns(name.alias("class")).drop("y_true", "y_pred")
+        return frame.select_seq(pl.exclude("y_true", "y_pred"), name.alias("class"))
 
     true, predicted = pl.col("y_true"), pl.col("y_pred")
     if not labels.multilabel:
@@ -142,4 +144,4 @@ def _part(outcome: str | None, frame: pl.DataFrame) -> pl.DataFrame:
         pl.col("amount").alias(name) if name == outcome else pl.lit(0.0).alias(name)
         for name in OUTCOMES[:3]
     )
-    return frame.select(GROUP, "class", *amounts, own=pl.lit(outcome is not None, pl.Int64))
+    return frame.select_seq(GROUP, "class", *amounts, own=pl.lit(outcome is not None, pl.Int64))
