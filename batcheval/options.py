@@ -190,6 +190,11 @@ class Options:
         return cls(**parse_keywords(keywords))
 
     @property
+    def baseline_models(self) -> list[str]:
+        """The baselines that need pairing, as dummies do not."""
+        return [name for name in self.baseline if name not in DUMMIES]
+
+    @property
     def cores(self) -> int:
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
         return self.threads or len(usable) or os.cpu_count() or 1

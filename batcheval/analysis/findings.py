@@ -1,14 +1,13 @@
 """What an expert would trace in a row that looks wrong, as plain sentences, worst first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from batcheval.analysis import weak_slices
 from batcheval.counting.counts import Counts
-from batcheval.metrics.confusion import GROUP, TOTAL, Confusion, confusion
+from batcheval.metrics.confusion import GROUP, TOTAL, Confusion, unweighted
 from batcheval.metrics.formulas import METRICS
 from batcheval.metrics.tables import COLUMNS, beside, divide
 
@@ -115,9 +114,7 @@ def _told(kind: str, facts: pl.DataFrame) -> pl.DataFrame:
 
 def _class_facts(counts: Counts, scored: Confusion) -> pl.DataFrame:
     """Each class's outcomes, with its true and predicted rows counted without weights."""
-    plain = (
-        confusion(replace(counts, cells=counts.cells.drop("weight"))) if scored.weighted else scored
-    )
+    plain = unweighted(counts, scored)
     sizes = plain.rows.select(
         true_rows=COLUMNS.support.cast(pl.Int64), predicted_rows=COLUMNS.predicted.cast(pl.Int64)
     )

@@ -1,11 +1,9 @@
 """Slices where a model is clearly worse than in the whole run, class mix aside."""
 
-from dataclasses import replace
-
 import polars as pl
 
 from batcheval.counting.counts import Counts
-from batcheval.metrics.confusion import GROUP, Confusion, confusion, with_groups
+from batcheval.metrics.confusion import GROUP, Confusion, confusion, unweighted, with_groups
 from batcheval.metrics.tables import COLUMNS
 
 # The chance of a false alarm for one model and run, however many slices and classes it has.
@@ -27,9 +25,7 @@ def find(counts: Counts, whole: Confusion, name: str) -> pl.DataFrame:
         .drop(GROUP)
         .join(runs[1], on=["model", "run"], nulls_equal=True, maintain_order="left")[GROUP]
     )
-    plain = (
-        confusion(replace(sliced, cells=sliced.cells.drop("weight"))) if parts.weighted else parts
-    )
+    plain = unweighted(sliced, parts)
     rows = parts.rows.select(
         pl.col(GROUP).alias(_SLICE), "class", amount=COLUMNS.support, missed=COLUMNS.fn
     ).hstack(plain.rows.select(count=COLUMNS.support))

@@ -24,7 +24,6 @@ from batcheval.logs.rows import Rows
 from batcheval.logs.scan import Opened, scan
 from batcheval.logs.tally import Array
 from batcheval.logs.threads import each
-from batcheval.options import DUMMIES
 
 # Rows read so far: of the truth as a whole under None, and of each log under its number.
 Lengths = Counter[int | None]
@@ -40,7 +39,7 @@ class Part(NamedTuple):
 def count_examples(job: Job) -> RawCounts:
     plan, notes, options = job.plan, RawCounts(), job.plan.options
     truth = Truth(job.truth_plan, plan.per_log) if job.truth_plan else None
-    baselines = [name for name in options.baseline if name not in DUMMIES]
+    baselines = options.baseline_models
 
     def count(part: Part) -> RawCounts:
         if baselines and part.examples:
@@ -132,7 +131,7 @@ def _check_lengths(job: Job, lengths: Lengths) -> None:
 
 def _without_repeats(pieces: list[Factored], stride: int, job: Job) -> Part:
     options = job.plan.options
-    wants_pairs = bool(set(options.baseline) - set(DUMMIES))
+    wants_pairs = bool(options.baseline_models)
     if not wants_pairs and (options.duplicates == "keep" or options.align == "rows"):
         return Part(pieces, None)
     examples = number(pieces, True, stride, options.cores)
@@ -142,8 +141,7 @@ def _without_repeats(pieces: list[Factored], stride: int, job: Job) -> Part:
         repeat = _with_written_ids(repeats.first_repeat(pieces), job).row(0, named=True)
         raise InputError(
             f"The id {quote(repeat[ID])} occurs more than once for model {quote(repeat['model'])}"
-            " in"
-            f" run {quote(repeat['run'])}. Set {option('duplicates')} to first, last or keep."
+            f" in run {quote(repeat['run'])}. Set {option('duplicates')} to first, last or keep."
         )
     pieces = [repeats.settled(pieces, options.duplicates)]
     return Part(pieces, number(pieces, True, stride, options.cores) if wants_pairs else None)

@@ -12,7 +12,7 @@ from batcheval.logs.roles import MissingColumnError, Plan, loosely
 from batcheval.logs.scan import Opened
 from batcheval.logs.sources import find_logs
 from batcheval.logs.text import Text
-from batcheval.options import DUMMIES, Options
+from batcheval.options import Options
 
 _OWN_COLUMNS = {"model", "run", "y_true", "y_pred", "y_baseline", "baseline", *MEASURES}
 _NEEDS = {"truth_default": "truth", "threshold": "y_score"}
@@ -70,7 +70,7 @@ def prepare(logs: Sequence[Log], truth: Sequence[Log], plan: Plan) -> Job:
     ids = bool(truth or options.id or options.duplicates or options.align == "rows")
     plan = replace(plan, slices=options.by, ids=ids)
     if not truth:
-        wants_pairs = set(options.baseline) - set(DUMMIES) and not options.count
+        wants_pairs = options.baseline_models and not options.count
         is_paired = bool(wants_pairs) and not ids and _has_ids(logs[0], plan)
         return Job(logs, replace(plan, ids=ids or is_paired))
     first = Opened(logs[0], replace(plan, optional_slices=options.by)).roles

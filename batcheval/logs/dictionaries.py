@@ -108,21 +108,22 @@ def unify(dictionaries: Sequence[pa.Array]) -> tuple[pl.Series, list[Array]]:
     return values.cast(pl.Categorical) if values.dtype == pl.String else values, places
 
 
-def translate(codes: Codes, places: Array, out: Array | None = None) -> Array:
-    assert codes.values is not None
+def _from_zero(codes: Codes) -> Array:
     numbers = codes.values
-    if codes.low:
-        numbers = np.subtract(numbers, numbers.dtype.type(codes.low)).view(f"u{numbers.itemsize}")
-    return look_up(places, numbers, out)
+    assert numbers is not None
+    if not codes.low:
+        return numbers
+    return (numbers - numbers.dtype.type(codes.low)).view(f"u{numbers.itemsize}")  # type: ignore[no-any-return]
+
+
+def translate(codes: Codes, places: Array, out: Array | None = None) -> Array:
+    return look_up(places, _from_zero(codes), out)
 
 
 def narrowed(column: Coded) -> Coded:
     """In the fewest bytes, for codes that have to wait: fresh memory is slow."""
-    numbers, size, low = column.codes
-    assert numbers is not None
-    numbers = (numbers - numbers.dtype.type(low) if low else numbers).astype(
-        np.min_scalar_type(size - 1)
-    )
+    size = column.codes.size
+    numbers = _from_zero(column.codes).astype(np.min_scalar_type(size - 1))
     return Coded(Codes(numbers, size), column.values)
 
 

@@ -1,7 +1,7 @@
 """From confusion cells to tp, fp, fn and tn for each class. Nothing here is dense in classes²."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -81,6 +81,13 @@ def confusion(counts: Counts) -> Confusion:
         own=pl.col("own") > 0,
     )
     return Confusion(groups, rows, counts.keys, labels, weighted, scored)
+
+
+def unweighted(counts: Counts, scored: Confusion) -> Confusion:
+    """The same rows as `scored` has, counting rows rather than weights."""
+    if not scored.weighted:
+        return scored
+    return confusion(replace(counts, cells=counts.cells.drop("weight")))
 
 
 def _groups(cells: pl.DataFrame, counts: Counts) -> pl.DataFrame:
