@@ -16,7 +16,15 @@ import polars as pl
 from batcheval.errors import InputError, printable, reason
 from batcheval.logs.predicate import OFFLINE, literal, register
 
-FORMAT = 1
+FORMAT = 2
+# What makes each earlier format into the next one. Any of them can be read as it is.
+_MIGRATIONS = {
+    1: """
+        ALTER TABLE _store.logs ADD COLUMN marks VARCHAR;
+        DELETE FROM _store.truth_checksums;
+        DELETE FROM _store.facts WHERE name = 'truth';
+    """,
+}
 
 
 class Store:
@@ -126,10 +134,10 @@ def reading(path: Path, threads: int | None = None) -> Iterator[Store]:
             ) from None
         except duckdb.Error as error:
             raise InputError(f"{name} cannot be opened as a history: {reason(error)}.") from None
-        if store.facts.get("format") != FORMAT:
+        if store.facts.get("format") not in (*_MIGRATIONS, FORMAT):
             raise InputError(
-                f"{name} has format {store.facts.get('format')}, and this release reads format"
-                f" {FORMAT}. Upgrade batcheval."
+                f"{name} has format {store.facts.get('format')}, and this release reads formats"
+                f" up to {FORMAT}. Upgrade batcheval."
             )
         yield store
 
@@ -154,9 +162,11 @@ def committing(path: Path, threads: int | None = None) -> Iterator[Store]:
         if not is_new:
             shutil.copyfile(path, draft)
         with _connect(draft, "STORAGE_VERSION 'v1.4.0'", threads) as connection:
-            connection.begin()
             if is_new:
                 connection.execute(files(__package__).joinpath("schema.sql").read_text())
+            for version in range(Store(connection).facts.get("format", FORMAT), FORMAT):
+                connection.execute(_MIGRATIONS[version])
+            connection.begin()
             store = Store(connection)
             yield store
             store.remember(format=FORMAT, revision=store.facts.get("revision", 0) + 1)

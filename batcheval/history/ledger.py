@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     length: int
     keys: str
     name: str
+    marks: str | None = None
 
 
 def keys_of(log: Log) -> str:
@@ -186,9 +187,13 @@ class Ledger:
         self._files = {place: file for place, file in self._files.items() if file[2] not in numbers}
 
     def write(self, store: Store) -> None:
-        store.replace(
-            "logs", pl.DataFrame(list(self.entries.values()), list(Entry._fields), orient="row")
+        entries = pl.DataFrame(
+            list(self.entries.values()),
+            list(Entry._fields),
+            schema_overrides={"marks": pl.String},
+            orient="row",
         )
+        store.replace("logs", entries)
         files = [(*place, *file) for place, file in self._files.items()]
         store.replace(
             "files", pl.DataFrame(files, ["path", "keys", "size", "stamp", "log"], orient="row")

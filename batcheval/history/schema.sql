@@ -1,12 +1,14 @@
--- Format 1: the tables that cannot be rebuilt. All others are made from these at a commit.
+-- Format 2: the tables that cannot be rebuilt. All others are made from these at a commit.
 CREATE SCHEMA _store;
 
 -- The format version, the options, and what was settled about labels, each as JSON.
 CREATE TABLE _store.facts (name VARCHAR, value VARCHAR);
 
 -- A log is its decompressed content and the keys from its path. A superseded one stays known.
+-- `digest` is its SHA-256. `head` and `marks` are digests of its first kilobyte and first lines.
 CREATE TABLE _store.logs (
-    log UINTEGER, digest VARCHAR, head VARCHAR, length BIGINT, keys VARCHAR, name VARCHAR
+    log UINTEGER, digest VARCHAR, head VARCHAR, length BIGINT, keys VARCHAR, name VARCHAR,
+    marks VARCHAR
 );
 
 -- Where logs were last seen. A path is relative if it lies below the history's folder.

@@ -16,7 +16,7 @@ import polars as pl
 from batcheval.errors import InputError, plural, quote, reason
 from batcheval.logs.header import TOTAL_ROW, find_header, is_total
 from batcheval.logs.log import ROWS, HeaderTest, Piece, Reader, Request, named, tell_apart
-from batcheval.logs.text import Block, Text, after_last_line
+from batcheval.logs.text import Block, Text
 from batcheval.options import Options
 
 _SUSPECT = "\x01suspect"
@@ -35,17 +35,20 @@ class DelimitedReader(Reader):
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         before = None
-        for block in self._text.blocks(self._start, self._after_last_record):
+        if self._text.log.span:
+            head = self._text.head[self._start :]
+            before = Block(head[: self.after_last_record(head)], self._start)
+        for block in self._text.blocks(self._start, self.after_last_record):
             self.done = self._text.done
-            if before and not block.data.endswith(b"\n"):
+            if before and before.data and not block.data.endswith(b"\n"):
                 yield partial(self._read_unended, block, before, request)
             else:
                 yield partial(self._read, block, request)
             before = block
 
-    def _after_last_record(self, data: bytes) -> int:
+    def after_last_record(self, data: bytes) -> int:
         """Where the last line ends that is not inside quotes."""
-        end = after_last_line(data)
+        end = super().after_last_record(data)
         while (opening := self._open_quote(data, end)) >= 0:
             end = data.rfind(b"\n", 0, opening) + 1
         return end

@@ -13,7 +13,7 @@ import polars as pl
 
 from batcheval.errors import option, quote, reason
 from batcheval.logs.log import ROWS, HeaderTest, Piece, Reader, Request
-from batcheval.logs.text import Block, Text, after_last_line
+from batcheval.logs.text import Block, Text
 
 Path = tuple[str, ...]
 
@@ -58,7 +58,7 @@ class JsonLinesReader(Reader):
                 return
 
     def _blocks(self) -> Iterator[Block]:
-        return self._text.blocks(0, after_last_line)
+        return self._text.blocks(0, self.after_last_record)
 
     def _records(self, block: Block) -> Iterator[Any]:
         """Record by record, for a log that is already in doubt."""

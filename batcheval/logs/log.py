@@ -44,6 +44,10 @@ class Log(NamedTuple):
     number: int = 0
     # Read only every share[1]-th piece of a Parquet file, starting at share[0].
     share: tuple[int, int] = (0, 1)
+    # Read the content as if it ended after so many decompressed bytes.
+    length: int | None = None
+    # Read only the records that begin in this stretch: bytes of the decoded text, or else rows.
+    span: range | None = None
 
     @property
     def keys(self) -> dict[str, str | None]:
@@ -66,6 +70,8 @@ class Request:
     factor: bool = False
     # Columns assumed absent. A format with no header must say so if one turns up late.
     absent: tuple[str, ...] = ()
+    # The column that runs are made from.
+    time: str | None = None
 
 
 class Reader:
@@ -80,6 +86,10 @@ class Reader:
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         raise NotImplementedError
+
+    def after_last_record(self, data: bytes) -> int:
+        """Where the last whole record ends, in text that begins with one."""
+        return data.rfind(b"\n") + 1
 
 
 def tell_apart(names: Iterable[object]) -> list[str]:

@@ -103,6 +103,7 @@ class Opened:
                 and not plan.keys_only
             ),
             absent=tuple(role for role, found in lacks.items() if not found),
+            time=roles.time,
         )
 
     def rows(self, raw: "pl.DataFrame | Factored", logs: Sequence[Log] = ()) -> Rows:

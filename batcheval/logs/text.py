@@ -84,6 +84,21 @@ class Text:
 
     def blocks(self, skip: int, last_end: Callable[[bytes], int]) -> Iterator[Block]:
         """Whole records from byte `skip` on. `last_end` finds where the last whole one ends."""
+        span = self.log.span
+        for block in self._all_blocks(skip, last_end):
+            if span is None:
+                yield block
+                continue
+            start, stop = (
+                _next_record(block.data, edge - block.offset, last_end)
+                for edge in (span.start, span.stop)
+            )
+            if block.data[start:stop].strip():
+                yield Block(block.data[start:stop], block.offset + start)
+            if stop < len(block.data):
+                return
+
+    def _all_blocks(self, skip: int, last_end: Callable[[bytes], int]) -> Iterator[Block]:
         offset, rest = skip, b""
         for chunk in self.chunks():
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
@@ -117,5 +132,11 @@ class Text:
         return self.log.error(f", line {self.line_at(block.offset) + lines_in:,}, {fact}")
 
 
-def after_last_line(data: bytes) -> int:
-    return data.rfind(b"\n") + 1
+def _next_record(data: bytes, place: int, last_end: Callable[[bytes], int]) -> int:
+    """Where the first record begins that does not begin before this place."""
+    if not 0 < place < len(data):
+        return min(max(place, 0), len(data))
+    end = data.find(b"\n", place - 1) + 1
+    while end and last_end(data[:end]) < end:
+        end = data.find(b"\n", end) + 1
+    return end or len(data)

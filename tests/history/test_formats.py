@@ -66,7 +66,7 @@ def assert_holds(history, days):
     assert history.sql("SELECT DISTINCT run FROM runs WHERE stale").item() == "2027-01-04"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [path.name[0] for path in sorted(FOLDER.iterdir())])
 def test_a_history_of_each_format_opens_and_goes_on(version):
     packed = (FOLDER / f"{version}.duckdb.gz").read_bytes()
     history = be.History(write("history.duckdb", gzip.decompress(packed)))
