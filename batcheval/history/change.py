@@ -1,5 +1,6 @@
 """What one call of `ingest` does to a history, and writing it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 import polars as pl
 
 from batcheval.errors import listing, plural
+from batcheval.history import guard
 from batcheval.history.file import Store
+from batcheval.history.growth import Growth
 from batcheval.history.ledger import Ledger
-from batcheval.history.overlap import RUN, besides
-from batcheval.history.stored import slice_columns
+from batcheval.history.overlap import RUN, besides, matching, rejoined, runs_in
+from batcheval.history.stored import Tables, slice_columns
 from batcheval.logs.predicate import literal
 
 NO_RUNS = pl.DataFrame(schema=dict.fromkeys(RUN, pl.String))
-COUNT_TABLES = ("cells", "pairs", "score_bins", "score_sums")
+_UNPAIRED = ("cells", "score_bins", "score_sums")
+COUNT_TABLES = (*_UNPAIRED, "pairs")
 
 Runs = tuple[tuple[str | None, str | None], ...]
 
@@ -69,37 +73,57 @@ class Change:
     ledger: Ledger
     facts: dict[str, Any]
     # Small tables, written whole; for large ones, patterns of rows to delete and rows to add.
-    whole: dict[str, pl.DataFrame] = field(default_factory=dict)
+    whole: Tables = field(default_factory=dict)
     deletions: list[tuple[str, pl.DataFrame]] = field(default_factory=list)
-    additions: dict[str, pl.DataFrame] = field(default_factory=dict)
+    additions: list[tuple[str, pl.DataFrame]] = field(default_factory=list)
     # New names for the classes that a threshold predicted before any label had arrived.
     renamed: dict[str, str] = field(default_factory=dict)
     # The model and run of each run, by the field of Ingested that tells of it.
     runs: dict[str, pl.DataFrame] = field(default_factory=dict)
-    # The log, model and run of the holdings that no longer count.
-    departed: pl.DataFrame = field(default_factory=NO_RUNS.clone)
-    # Runs that were counted afresh and whole, and so are no longer stale.
+    # Runs that were counted afresh; and of those, the whole ones, which are no longer stale.
+    recounted: pl.DataFrame = field(default_factory=NO_RUNS.clone)
     fresh: pl.DataFrame = field(default_factory=NO_RUNS.clone)
+    # Runs that may end with fewer rows, labels or pairs than they had.
+    may_shrink: pl.DataFrame = field(default_factory=NO_RUNS.clone)
+    new_logs: int = 0
+    growth: Growth = field(default_factory=Growth)
     rows: int = 0
 
+    def take(self, rows: Tables, chosen: pl.DataFrame, tables: Sequence[str] = _UNPAIRED) -> None:
+        """The rows that match `chosen` take the place of the stored ones that do."""
+        for table in tables if chosen.height else ():
+            self.deletions.append((table, chosen))
+            if table in rows and rows[table].height:
+                self.additions.append((table, matching(rows[table], chosen, chosen.columns)))
+
+    def rejoin(self) -> None:
+        """A log that has grown keeps its number, and so its place among the others."""
+        if (growth := self.growth).beginnings:
+            number = pl.col("log").replace(growth.beginnings)
+            self.additions = [(table, rows.with_columns(number)) for table, rows in self.additions]
+            self.whole["holdings"] = rejoined(self.whole["holdings"], growth)
+            self.ledger.swap(growth.beginnings)
+
+    def is_idle(self, store: Store | None) -> bool:
+        """Whether there is nothing to write. A history begins with its first rows."""
+        if not store:
+            return not self.additions
+        has_news = any(store.facts.get(name) != value for name, value in self.facts.items())
+        has_counts = any(rows.height for _, rows in self.deletions) or self.of("stale").height
+        return not (has_news or has_counts or self.ledger.is_changed)
+
     def told(self, logs: int, dry_run: bool) -> Ingested:
-        ledger = self.ledger
-        grown = len(set(ledger.superseded.values()) & ledger.new.keys())
         runs: dict[str, Any] = {
-            name: tuple(rows.select(RUN).unique().sort(RUN).rows())
-            for name, rows in self.runs.items()
+            name: tuple(runs_in(rows).sort(RUN).rows()) for name, rows in self.runs.items()
         }
-        return Ingested(
-            len(ledger.new), grown, logs - len(ledger.new), self.rows, **runs, dry_run=dry_run
-        )
+        new, grown = self.new_logs, len(self.growth.beginnings)
+        return Ingested(new, grown, logs - new, self.rows, **runs, dry_run=dry_run)
 
     def of(self, *names: str) -> pl.DataFrame:
-        return pl.concat(
-            [NO_RUNS, *(self.runs[name].select(RUN) for name in names if name in self.runs)]
-        ).unique()
+        return runs_in(NO_RUNS, *(self.runs[name] for name in names if name in self.runs))
 
     def write(self, store: Store) -> pl.DataFrame:
-        """Returns the runs whose counts have changed."""
+        """Returns the runs whose counts may have changed."""
         self.ledger.write(store)
         known = len(store.facts.get("options", {}).get("by", ()))
         store.remember(**self.facts)
@@ -108,14 +132,19 @@ class Change:
                 store.run(f"ALTER TABLE _store.{table} ADD COLUMN {column} VARCHAR")
         for table, rows in self.whole.items():
             store.replace(table, rows)
+        at_risk = pl.concat([NO_RUNS["run"], *(rows["run"] for _, rows in self.deletions)])
+        before = guard.amounts(store, at_risk)
+        # Only what the history has can be deleted, and most of a night's runs are new.
         for table, rows in self.deletions:
-            store.delete(table, rows)
+            store.delete(table, matching(rows, before, "run"))
         self._rename(store)
-        for table, rows in self.additions.items():
+        for table, rows in self.additions:
             store.insert(table, rows)
+        if before.height:
+            guard.refuse_losses(before, guard.amounts(store, before["run"]), self.may_shrink)
         counted = self.of("added", "extended", "replaced", "rescored", "restored")
         self._write_states(store, counted)
-        return pl.concat([counted, self.fresh]).unique()
+        return runs_in(counted, self.recounted)
 
     def _rename(self, store: Store) -> None:
         if not self.renamed:

@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from batcheval.counting.job import find_sources
-from batcheval.errors import InputError, listing, notice, option, printable
-from batcheval.history import file, growing, settings
+from batcheval.errors import InputError, listing, option, printable
+from batcheval.history import file, settings
 from batcheval.history.change import COUNT_TABLES, Change, Ingested
 from batcheval.history.file import Store
+from batcheval.history.live import Sources
 from batcheval.history.overlap import RUN, besides, matching
 from batcheval.history.plan import Planner
-from batcheval.logs.log import Log
-from batcheval.options import Options
 
 
 class _Call(NamedTuple):
@@ -27,8 +25,6 @@ class _Call(NamedTuple):
 
 class _Planned(NamedTuple):
     change: Change
-    logs: list[Log]
-    truth: list[Log]
     # Of the history that the change was planned for.
     revision: int
     is_idle: bool
@@ -52,15 +48,17 @@ def ingest(
             f"There is no folder {printable(path.parent)} for the history. Make it first."
         )
     call, threads = _Call(path, given, on_overlap, restore), given.get("threads")
-    planned = _plan(call, source, None)
+    sources = Sources(source)
+    planned = _plan(call, sources)
     if not dry_run and not planned.is_idle:
         with file.locked(path):
             if _revision(path) != planned.revision:
-                planned = _plan(call, source, planned)
+                planned = _plan(call, sources)
             if not planned.is_idle:
                 with file.committing(path, threads) as store:
                     _derive(store, planned.change.write(store), threads)
-    return planned.change.told(len(planned.logs), dry_run)
+    sources.announce()
+    return planned.change.told(len(sources.logs), dry_run)
 
 
 def _revision(path: Path) -> int:
@@ -70,11 +68,8 @@ def _revision(path: Path) -> int:
         return int(store.facts["revision"])
 
 
-def _plan(call: _Call, source: object, earlier: _Planned | None) -> _Planned:
-    """Reads and counts.
-
-    A log that changes meanwhile is cut to what was finished, and counted again.
-    """
+def _plan(call: _Call, sources: Sources) -> _Planned:
+    """Reads and counts, and does so again if a file proves unfinished or changes meanwhile."""
     with (
         file.reading(call.path, call.given.get("threads"))
         if call.path.exists()
@@ -82,34 +77,20 @@ def _plan(call: _Call, source: object, earlier: _Planned | None) -> _Planned:
     ):
         facts = store.facts if store else {}
         options = settings.for_ingest(facts, call.given, call.path)
-        logs, truth = (earlier.logs, earlier.truth) if earlier else _sources(source, options)
+        sources.find(options)
         while True:
-            planner, failure = Planner(store, call.path, options, truth), None
+            planner = Planner(
+                store, call.path, options, sources.truth, call.on_overlap, call.restore
+            )
             try:
-                change = planner.plan(logs, call.on_overlap, call.restore)
-            except InputError as error:
-                failure = error
-            if changed := list(filter(growing.has_changed, planner.ledger.opened)):
-                logs = growing.finished_parts(logs, changed)
-            elif failure:
-                raise failure
+                change = planner.plan(sources.logs)
+            except InputError:
+                if not sources.revise(planner.ledger, call.on_overlap, has_failed=True):
+                    raise
             else:
-                break
-        has_news = change.ledger.is_changed or any(
-            facts.get(name) != value for name, value in change.facts.items()
-        )
-        is_idle = not (has_news or change.additions) if store else not change.additions
-        return _Planned(change, logs, truth, facts.get("revision", 0), is_idle)
-
-
-def _sources(source: object, options: Options) -> tuple[list[Log], list[Log]]:
-    logs, truth = find_sources(source, options)
-    # Rotation leaves an empty file where the next rows will go.
-    empty = [log.name for log in logs if log.data is None and not log.size]
-    if empty and len(empty) < len(logs):
-        notice(f"Still empty, and left for next time: {listing(empty, 5)}.")
-        logs = [log for log in logs if log.data is not None or log.size]
-    return logs, truth
+                if not sources.revise(planner.ledger, call.on_overlap, has_failed=False):
+                    change.rejoin()
+                    return _Planned(change, facts.get("revision", 0), change.is_idle(store))
 
 
 def _derive(store: Store, changed: pl.DataFrame, threads: int | None = None) -> None:

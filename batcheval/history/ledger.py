@@ -1,116 +1,69 @@
-"""Know logs by their content: which are known, which have grown, and which are still there."""
+"""Know logs by their content: which are known, which are new, and which are still there."""
 
-import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, lru_cache, partial
+from collections.abc import Collection, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from batcheval.errors import notice, printable
+from batcheval.history.digests import Entry, digests, keys_of
 from batcheval.history.file import Store
 from batcheval.history.settings import portable, resolved
 from batcheval.logs import storage
+from batcheval.logs.changes import Fate, fate_of
+from batcheval.logs.formats import format_of
 from batcheval.logs.log import Log
 from batcheval.logs.paths import hive_keys
 from batcheval.logs.roles import Plan
-from batcheval.logs.scan import Opened
 from batcheval.logs.threads import in_order
-
-_HEAD_BYTES = 1 << 10
-
-
-class Entry(NamedTuple):
-    log: int
-    digest: str
-    # A digest of the first bytes, which rules out most logs as the beginning of another.
-    head: str
-    length: int
-    keys: str
-    name: str
-    marks: str | None = None
-
-
-def keys_of(log: Log) -> str:
-    return _as_json(tuple(log.keys.items()))
-
-
-@lru_cache(maxsize=1024)
-def _as_json(keys: tuple[tuple[str, str | None], ...]) -> str:
-    return json.dumps(dict(keys), sort_keys=True)
-
-
-def _content(log: Log, plan: Plan) -> Iterable[bytes]:
-    if not log.path:
-        yield from (frame.write_ndjson().encode() for frame in Opened(log, plan).frames())
-        return
-    with storage.reading(log), storage.Content(log) as content:
-        yield from content.chunks()
-
-
-def digests(log: Log, plan: Plan, lengths: Iterable[int] = ()) -> tuple[Entry, dict[int, str]]:
-    """The log's entry, and the digests of its beginnings of these lengths."""
-    whole, length, head = hashlib.sha256(), 0, b""
-    cuts, beginnings = sorted(set(lengths), reverse=True), {}
-    for chunk in _content(log, plan):
-        head += chunk[: _HEAD_BYTES - len(head)]
-        rest = memoryview(chunk)
-        while cuts and cuts[-1] <= length + len(rest):
-            whole.update(rest[: cuts[-1] - length])
-            rest, length = rest[cuts[-1] - length :], cuts[-1]
-            beginnings[cuts.pop()] = whole.hexdigest()
-        whole.update(rest)
-        length += len(rest)
-    short = hashlib.sha256(head).hexdigest()[:16] if length >= _HEAD_BYTES else ""
-    return Entry(0, whole.hexdigest(), short, length, keys_of(log), log.name), beginnings
 
 
 class Ledger:
     """The history's logs and files, and what one call's sources make of them."""
 
     def __init__(self, store: Store | None, history: Path, plan: Plan) -> None:
-        self._history, self._plan = history, plan
+        self._history, self.plan = history, plan
         rows = store.rows if store else lambda _: []
         self.entries = {row[0]: Entry(*row) for row in rows("FROM _store.logs")}
         self._files = {(path, keys): tuple(rest) for path, keys, *rest in rows("FROM _store.files")}
         self.is_changed = False
-        self.opened: list[Log] = []
+        # The logs of this call whose files the history has not seen as they are.
+        self.unknown: list[Log] = []
         # By number: the logs of this call, and of those, the ones that have to be counted.
         self.seen: dict[int, Log] = {}
         self.new: dict[int, Log] = {}
-        # Each log that another has grown from, and that other.
-        self.superseded: dict[int, int] = {}
-        self._looked_for: dict[int, Log | None] = {}
+        # Known logs that have turned up in another file.
+        self.returned: set[int] = set()
+        # Each log that was asked for, and where it is read from.
+        self.located: dict[int, Log | None] = {}
 
     def sort_out(self, logs: Sequence[Log]) -> None:
-        unknown = []
         for log in logs:
             size, stamp, number = self._files.get(self._place(log), (None, None, 0))
             if log.data is None and (size, stamp) == (log.size, log.stamp):
                 self.seen.setdefault(number, log)
             else:
-                unknown.append(log)
-        self.opened = unknown
-        known = (
-            {(entry.digest, entry.keys): number for number, entry in self.entries.items()}
-            if unknown
-            else {}
-        )
+                self.unknown.append(log)
+        if not self.unknown:
+            return
+        known = {(entry.digest, entry.keys): number for number, entry in self.entries.items()}
         found = in_order(
-            (partial(digests, log, self._plan) for log in unknown), self._plan.options.cores
+            (partial(digests, log, self.plan) for log in self.unknown), self.plan.options.cores
         )
         last = max(self.entries, default=0)
-        for log, (entry, _) in zip(unknown, found, strict=True):
+        for log, (entry, _) in zip(self.unknown, found, strict=True):
             if (number := known.setdefault((entry.digest, entry.keys), last + 1)) > last:
                 last = number
                 self.entries[number] = entry._replace(
                     log=number, name=self._place(log)[0] or log.name
                 )
-                self.new[number] = log._replace(number=number)
+                self.new[number] = self.located[number] = log._replace(number=number)
                 self.is_changed = True
+            elif number not in self.new:
+                self.returned.add(number)
             if (first := self.seen.setdefault(number, log)) is not log and number in self.new:
                 notice(f"{printable(log.name)} equals {printable(first.name)}, so it counts once.")
             if log.data is None:
@@ -120,43 +73,13 @@ class Ledger:
     def _place(self, log: Log) -> tuple[str, str]:
         return portable(log.path, self._history) if log.data is None else "", keys_of(log)
 
-    def find_growth(self, counted: Collection[int]) -> None:
-        """Of two logs where one begins with the other, only the longer counts."""
-        alike: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-        for number in [*counted, *self.new]:
-            alike[self.entries[number].keys, self.entries[number].head].append(self.entries[number])
-        # A new log can also be the beginning of an old one: an earlier copy that arrives late.
-        heads = {(self.entries[number].keys, self.entries[number].head) for number in self.new}
-        longer = [entry for group, entries in alike.items() if group in heads for entry in entries]
-        for entry in sorted(longer, key=lambda entry: entry.length):
-            shorter = [
-                other
-                for head in {"", entry.head}
-                for other in alike.get((entry.keys, head), [])
-                if other.length < entry.length and (entry.log in self.new or other.log in self.new)
-            ]
-            if shorter and (log := self.find(entry.log)):
-                beginnings = digests(log, self._plan, (other.length for other in shorter))[1]
-                for other in shorter:
-                    if beginnings.get(other.length) == other.digest:
-                        self.superseded[other.log] = entry.log
-                        if start := self.seen.get(other.log):
-                            notice(
-                                f"{printable(log.name)} begins with all of {printable(start.name)},"
-                                " which counts once."
-                            )
-        self.new = {
-            number: log for number, log in self.new.items() if number not in self.superseded
-        }
-
     def find(self, number: int) -> Log | None:
         """The log, if it is still there."""
-        if number not in self.seen and number not in self._looked_for:
-            self._looked_for[number] = next(
-                filter(None, map(partial(self._at, number), self._places[number])), None
-            )
-        log = self.seen.get(number) or self._looked_for[number]
-        return log and log._replace(number=number)
+        if number not in self.located:
+            elsewhere = filter(None, map(partial(self._at, number), self._places[number]))
+            log = self.seen.get(number) or next(elsewhere, None)
+            self.located[number] = log and log._replace(number=number)
+        return self.located[number]
 
     @cached_property
     def _places(self) -> dict[int, list[tuple[str, str]]]:
@@ -173,12 +96,37 @@ class Ledger:
             key: value for key, value in json.loads(place[1]).items() if hive.get(key, ()) != value
         }
         log = Log(found.path, *found, constants=constants, hive=hive)
-        is_untouched = (found.size, found.stamp) == self._files[place][:2]
-        return (
-            log
-            if is_untouched or digests(log, self._plan)[0].digest == self.entries[number].digest
-            else None
-        )
+        if (found.size, found.stamp) == self._files[place][:2]:
+            return log
+        # Text that has grown since still begins with it.
+        with storage.reading(log):
+            length = self.entries[number].length if format_of(log) == "text" else None
+        log = log._replace(length=length)
+        return log if self._is(log, number) else None
+
+    def _is(self, log: Log, number: int) -> bool:
+        return digests(log, self.plan)[0].digest == self.entries[number].digest
+
+    def changed_meanwhile(self) -> list[Log]:
+        """Of the logs that were read or relied on, those that are no longer what they were."""
+        changed = [log for log in self.unknown if fate_of(log) is Fate.CHANGED]
+        for number, log in self.located.items():
+            if log is None or (fate := fate_of(log)) is Fate.UNTOUCHED:
+                continue
+            # The beginning of a log that has grown is checked along with the whole.
+            is_beginning = log.span is not None and not log.span.start
+            if fate is Fate.CHANGED or not (is_beginning or self._is(log, number)):
+                changed.append(log)
+        return changed
+
+    def swap(self, numbers: dict[int, int]) -> None:
+        """Each of these logs takes the other's number."""
+        both = numbers | {other: number for number, other in numbers.items()}
+        self.entries |= {new: self.entries[old]._replace(log=new) for old, new in both.items()}
+        self._files = {
+            place: (size, stamp, both.get(number, number))
+            for place, (size, stamp, number) in self._files.items()
+        }
 
     def drop(self, numbers: Collection[int]) -> None:
         self.entries = {

@@ -1,11 +1,12 @@
 """Decide what new logs do to the runs that a history already has."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
 from batcheval.counting.raw import RawCounts
-from batcheval.errors import option, printable, quote
+from batcheval.errors import InputError, option, printable, quote
+from batcheval.history.growth import Growth
 from batcheval.history.ledger import Ledger
 from batcheval.logs.log import LOG
 
@@ -26,8 +27,22 @@ def besides(rows: pl.DataFrame, others: pl.DataFrame, on: list[str] | str = RUN)
     return rows.join(others, on=on, how="anti", nulls_equal=True, maintain_order="left")
 
 
+def runs_in(*frames: pl.DataFrame) -> pl.DataFrame:
+    """Each pair of model and run once."""
+    return pl.concat(frame.select(RUN) for frame in frames).unique()
+
+
 def of_logs(rows: pl.DataFrame, numbers: Iterable[int]) -> pl.DataFrame:
     return rows.filter(pl.col("log").is_in(list(numbers)))
+
+
+def counting(holdings: pl.DataFrame) -> pl.DataFrame:
+    return holdings.filter(~pl.col("replaced"))
+
+
+def flagged(holdings: pl.DataFrame, chosen: pl.DataFrame, replaced: bool) -> pl.DataFrame:
+    changed = matching(holdings, chosen, HELD).with_columns(replaced=replaced)
+    return pl.concat([besides(holdings, chosen, HELD), changed])
 
 
 def holdings_of(raw: RawCounts) -> pl.DataFrame:
@@ -49,42 +64,62 @@ def gone(holdings: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     )
 
 
-def apply_rules(
-    old: pl.DataFrame,
-    new: pl.DataFrame,
-    forgotten: pl.DataFrame,
-    ledger: Ledger,
-    on_overlap: str | None,
-) -> pl.DataFrame:
-    """The holdings after the new logs have joined them."""
-    # A log that has grown keeps what its beginning had: its place, and its corrections.
-    heirs = of_logs(old, ledger.superseded).with_columns(pl.col("log").replace(ledger.superseded))
-    corrected = heirs.filter("replaced")
-    new = pl.concat(
-        [besides(new, corrected, HELD), matching(new, corrected, HELD).with_columns(replaced=True)]
-    )
-    old = old.filter(~pl.col("log").is_in(list(ledger.superseded)))
-
-    fresh = besides(new.filter(~pl.col("log").is_in(heirs["log"].to_list())), forgotten)
-    earlier = matching(old.filter(~pl.col("replaced")), fresh)
+def refuse_overlaps(old: pl.DataFrame, new: pl.DataFrame, ledger: Ledger) -> None:
+    """New rows for a run whose logs are gone could be a late shard or a correction."""
+    earlier = matching(counting(old), new)
     ends = matching(earlier, gone(earlier, ledger)).group_by(RUN).agg(end=pl.max("last_time"))
-    clashes = fresh.join(ends, on=RUN, nulls_equal=True, maintain_order="left")
+    clashes = new.join(ends, on=RUN, nulls_equal=True, maintain_order="left")
     clashes = clashes.filter(~(pl.col("first_time") > pl.col("end")).fill_null(False))
-    if clashes.height and on_overlap is None:
-        number, model, run = clashes.select(HELD).row(0)
+    if clashes.height:
         lost = ledger.entries[gone(matching(earlier, clashes.head(1)), ledger)["log"][0]]
-        raise ledger.new[number].error(
-            f"has rows for model {quote(model)} in run {quote(run)}, which the history has from"
-            f" {printable(lost.name)}, since changed or gone. Nothing was written. Set"
-            f" {option('on_overlap')} to add (a late shard) or replace (a correction of the whole"
-            " run)."
+        raise _overlap(
+            clashes,
+            ledger,
+            f"which the history has from {printable(lost.name)}, since changed or gone. Nothing was"
+            f" written. Set {option('on_overlap')} to add (a late shard) or replace (a correction"
+            " of the whole run).",
         )
-    if on_overlap == "replace":
-        # The run becomes what this call's sources hold of it.
-        given_up = matching(old, clashes).filter(~pl.col("log").is_in(list(ledger.seen)))
-        old = pl.concat([besides(old, given_up, HELD), given_up.with_columns(replaced=True)])
-        # A log that is gone and counts for nothing is news again if it returns.
-        void = set(gone(besides(given_up, old.filter(~pl.col("replaced")), "log"), ledger)["log"])
-        ledger.drop(void)
-        old = old.filter(~pl.col("log").is_in(list(void)))
-    return pl.concat([old, new])
+
+
+def refuse_more_of_replaced(
+    old: pl.DataFrame, tails: pl.DataFrame, growth: Growth, ledger: Ledger
+) -> None:
+    """A log counts for a run whole or not at all."""
+    as_grown = tails.with_columns(tail="log", log=pl.col("log").replace(growth.beginnings))
+    if (clashes := matching(as_grown, old.filter("replaced"), HELD)).height:
+        raise _overlap(
+            clashes.with_columns(log="tail"),
+            ledger,
+            "appended after a correction replaced its earlier ones. Nothing was written. Pass the"
+            f" logs that make up the run, with {option('on_overlap')} set to replace.",
+        )
+
+
+def _overlap(clashes: pl.DataFrame, ledger: Ledger, rest: str) -> InputError:
+    number, model, run = clashes.select(HELD).row(0)
+    return ledger.new[number].error(
+        f"has rows for model {quote(model)} in run {quote(run)}, {rest}"
+    )
+
+
+def replaced_by(
+    holdings: pl.DataFrame, logs: Collection[int], runs: pl.DataFrame, ledger: Ledger
+) -> pl.DataFrame:
+    """The holdings once these runs are what these logs hold of them."""
+    concerned = matching(holdings, runs)
+    wanted = of_logs(concerned, logs)
+    given_up = counting(besides(concerned, wanted, HELD))
+    holdings = flagged(flagged(holdings, given_up, True), wanted, False)
+    # A log that is gone and counts for nothing is news again if it returns.
+    void = gone(besides(given_up, counting(holdings), "log"), ledger)
+    ledger.drop(set(void["log"]))
+    return besides(holdings, void, "log")
+
+
+def rejoined(holdings: pl.DataFrame, growth: Growth) -> pl.DataFrame:
+    """With each tail under the number of its beginning."""
+    return (
+        holdings.with_columns(pl.col("log").replace(growth.beginnings))
+        .group_by(HELD, maintain_order=True)
+        .agg(pl.min("first_time"), pl.max("last_time"), pl.col("replaced").any())
+    )

@@ -9,22 +9,15 @@ import polars as pl
 
 from batcheval.counting.count import count_raw
 from batcheval.counting.job import Job, prepare
-from batcheval.history import late_labels, settings
+from batcheval.history import late_labels, overlap, settings
 from batcheval.history.change import COUNT_TABLES, NO_RUNS, Change
 from batcheval.history.file import Store
+from batcheval.history.growth import find_growth
 from batcheval.history.ledger import Ledger
-from batcheval.history.overlap import (
-    HELD,
-    HOLDINGS,
-    apply_rules,
-    besides,
-    holdings_of,
-    matching,
-    of_logs,
-)
-from batcheval.history.recount import Recount
+from batcheval.history.overlap import HELD, HOLDINGS, besides, counting, matching, of_logs, runs_in
+from batcheval.history.recount import Due, Recount
 from batcheval.history.stored import rows_to_store
-from batcheval.logs.log import Log
+from batcheval.logs.log import LOG, Log
 from batcheval.logs.roles import Plan
 from batcheval.options import Options
 
@@ -32,10 +25,20 @@ _BASELINES = pl.DataFrame(schema={"run": pl.String, "baseline": pl.String})
 
 
 class Planner:
+    """A holding is the rows that one log has for one model and run."""
+
     def __init__(
-        self, store: Store | None, history: Path, options: Options, truth: Sequence[Log]
+        self,
+        store: Store | None,
+        history: Path,
+        options: Options,
+        truth: Sequence[Log],
+        on_overlap: str | None,
+        restore: bool,
     ) -> None:
         self._store, self._options, self._truth = store, options, truth
+        self._on_overlap, self._restores = on_overlap, restore
+        self._replaces = on_overlap == "replace"
         self._facts = store.facts if store else {}
         self._plan = Plan(
             options,
@@ -50,104 +53,154 @@ class Planner:
             "truth": late_labels.state_of(truth),
         }
         self._change = Change(self.ledger, json.loads(json.dumps(facts)))
+        # Known logs that hold nothing, since a longer version took their place.
+        self._passed_over: set[int] = set()
 
     def _table(self, query: str, blank: pl.DataFrame) -> pl.DataFrame:
         return self._store.frame(query) if self._store else blank
 
-    def plan(self, logs: Sequence[Log], on_overlap: str | None, restore: bool) -> Change:
+    def plan(self, logs: Sequence[Log]) -> Change:
         ledger, change = self.ledger, self._change
         ledger.sort_out(logs)
-        has_new_truth = change.facts["truth"] is None or change.facts["truth"] != self._facts.get(
-            "truth"
-        )
-        is_asked = has_new_truth or restore or change.facts["options"] != self._facts["options"]
-        if not (ledger.new or (logs and is_asked)):
+        has_news = any(value != self._facts.get(name) for name, value in change.facts.items())
+        is_asked = self._restores or self._replaces or change.facts["truth"] is None
+        if not logs or not (ledger.new or ledger.returned or has_news or is_asked):
             change.facts.clear()
             return change
 
         old = self._table("FROM _store.holdings", pl.DataFrame(schema=HOLDINGS))
-        ledger.find_growth(set(old["log"]))
+        unread = self._logs_to_read(old)
         # Old logs need not have a slice that was added since.
         lenient = replace(self._plan, optional_slices=self._options.by)
-        job = prepare(
-            list(ledger.new.values()) or logs[:1],
-            self._truth,
-            self._plan if ledger.new else lenient,
-        )
-        raw, found = None, old.clear()
-        if ledger.new:
+        job = prepare(unread or logs[:1], self._truth, self._plan if unread else lenient)
+        raw, found, first = None, old.clear(), job
+        if unread:
             raw, first = count_raw(
                 Job(job.logs, replace(job.plan, ids=False, keys_only=job.plan.ids))
             )
-            found, change.rows = holdings_of(raw), int(raw.all_cells()["n"].sum())
+            found, change.rows = overlap.holdings_of(raw), self._new_rows(raw.all_cells())
             change.facts["day_first"] = first.plan.day_first
             lenient = replace(lenient, day_first=first.plan.day_first)
-        live, arrived = self._admit(old, found, on_overlap, restore)
-        to_pair = self._runs_to_pair(live, arrived)
-        relabelled = (
-            self._runs_with_new_labels(live, job)
-            if self._truth and has_new_truth
-            else to_pair.clear()
-        )
+        due = self._admit(old, found)
+        due = self._with_late_labels(self._with_baselines(due), job)
 
         # What the first pass counted will do, unless rows of different logs have to meet.
-        if job.plan.ids or to_pair.height or change.of("restored").height:
-            Recount(self._store, change, lenient, self._truth).run(
-                live, arrived, relabelled, to_pair
-            )
+        has_old_logs = besides(due.arrived, found, HELD).height or due.again.height
+        if job.plan.ids or has_old_logs:
+            Recount(self._store, change, lenient, self._truth).run(due)
         else:
-            rows = rows_to_store(
-                raw, first if raw else job, self._facts, change.facts, change.renamed
-            )
-            change.additions = {
-                table: matching(found, arrived, HELD) for table, found in rows.items()
-            }
+            rows = rows_to_store(raw, first, self._facts, change.facts, change.renamed)
+            change.take(rows, pl.concat([due.arrived, due.mended]).select(HELD), COUNT_TABLES)
         return change
 
-    def _admit(
-        self, old: pl.DataFrame, found: pl.DataFrame, on_overlap: str | None, restore: bool
-    ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The holdings that count from now on, and those of them that did not count before."""
-        ledger, change = self.ledger, self._change
-        forgotten = self._table("SELECT model, run FROM _store.states WHERE forgotten", NO_RUNS)
-        change.whole["holdings"] = holdings = apply_rules(old, found, forgotten, ledger, on_overlap)
-        before, live = (
-            besides(old.filter(~pl.col("replaced")), forgotten),
-            holdings.filter(~pl.col("replaced")),
+    def _logs_to_read(self, old: pl.DataFrame) -> list[Log]:
+        ledger, held, overruled = self.ledger, set(old["log"]), set()
+        if self._replaces or self._restores:
+            self._passed_over = ledger.seen.keys() - held - ledger.new.keys()
+            given_up = ledger.seen.keys() & set(old.filter("replaced")["log"])
+            overruled = (
+                self._passed_over | given_up | (set(ledger.new) if self._replaces else set())
+            )
+            ledger.new |= {
+                number: ledger.seen[number]._replace(number=number) for number in self._passed_over
+            }
+        self._change.growth = growth = find_growth(
+            ledger, held, set(counting(old)["log"]), overruled
         )
-        restored = matching(forgotten, of_logs(live, ledger.seen if restore else ()))
-        forgotten = besides(forgotten, restored)
-        live = besides(live, forgotten)
+        self._passed_over -= growth.beginnings.keys()
+        self._change.new_logs = len({*ledger.new, *growth.beginnings} - self._passed_over)
+        return list(filter(None, map(ledger.find, sorted({*ledger.new, *growth.mended}))))
+
+    def _new_rows(self, cells: pl.DataFrame) -> int:
+        is_new = cells[LOG].is_in(list(self.ledger.new.keys() - self._passed_over))
+        return int(cells["n"].filter(is_new).sum())
+
+    def _admit(self, old: pl.DataFrame, found: pl.DataFrame) -> Due:
+        """Settles which holdings count from now on."""
+        change = self._change
+        forgotten = self._table("SELECT model, run FROM _store.states WHERE forgotten", NO_RUNS)
+        called = {*self.ledger.seen} - self._change.growth.contained | {
+            *self._change.growth.beginnings.values()
+        }
+        holdings = self._joined(old, found, forgotten)
+        offered = runs_in(of_logs(holdings, called))
+        restored = matching(forgotten, offered) if self._restores else NO_RUNS
+        left_out = besides(forgotten, restored)
+        replacing = besides(offered, left_out) if self._replaces else NO_RUNS
+        # Where the logs that made up a forgotten run are gone, this call's stand in for them.
+        kept = matching(counting(holdings), restored)
+        orphans = besides(restored, besides(kept, overlap.gone(kept, self.ledger), HELD))
+        holdings = overlap.replaced_by(holdings, called, runs_in(replacing, orphans), self.ledger)
+
+        before, live = besides(counting(old), forgotten), besides(counting(holdings), left_out)
         arrived, left = besides(live, before, HELD), besides(before, live, HELD)
-        corrected = left.filter(~pl.col("log").is_in(list(ledger.superseded)))
+        mended = of_logs(before, self._change.growth.mended)
+        replaced = runs_in(besides(left, mended, HELD), besides(left, live))
+        change.whole["holdings"] = holdings
         change.runs = {
             "added": besides(besides(arrived, before), restored),
-            "extended": besides(matching(arrived, before), corrected),
-            "replaced": pl.concat([corrected, besides(left, arrived)]),
+            "extended": besides(runs_in(matching(arrived, before), mended), replaced),
+            "replaced": replaced,
             "restored": restored,
-            "forgotten": matching(forgotten, found),
+            "forgotten": matching(left_out, found),
         }
-        change.departed = left.select(HELD)
-        change.deletions += [(table, change.departed) for table in COUNT_TABLES]
-        change.deletions.append(("pairs", corrected.select("run", baseline="model")))
-        return live, arrived
+        change.deletions += [(table, left.select(HELD)) for table in COUNT_TABLES]
+        change.deletions.append(("pairs", replaced.select("run", baseline="model")))
+        # A later row of an id may have no label where the row that it overrides had one.
+        overrides = self._options.duplicates in ("first", "last") and not self._truth
+        change.may_shrink = runs_in(replacing, mended, arrived if overrides else NO_RUNS)
 
-    def _runs_to_pair(self, live: pl.DataFrame, arrived: pl.DataFrame) -> pl.DataFrame:
-        """Gives this call's baselines to its runs. Returns the old runs that had none until now."""
+        is_asked = self._replaces or self._restores
+        stale = self._table("SELECT model, run FROM _store.states WHERE stale", NO_RUNS)
+        retried = matching(
+            stale, of_logs(live, called if is_asked else self.ledger.returned), "run"
+        )
+        again = runs_in(retried, restored, replaced).select("run")
+        return Due(live, arrived, matching(mended, live, HELD), replacing, again)
+
+    def _joined(
+        self, old: pl.DataFrame, found: pl.DataFrame, forgotten: pl.DataFrame
+    ) -> pl.DataFrame:
+        """The old holdings and the new ones, unless it is unclear how they go together."""
+        growth = self._change.growth
+        tails = of_logs(besides(found, forgotten), growth.beginnings)
+        if not self._replaces:
+            overlap.refuse_more_of_replaced(old, tails, growth, self.ledger)
+        if self._on_overlap is None:
+            whole = self.ledger.new.keys() - growth.beginnings.keys() - self._passed_over
+            overlap.refuse_overlaps(old, of_logs(besides(found, forgotten), whole), self.ledger)
+        inactive = pl.concat([old.filter("replaced"), of_logs(found, self._passed_over)])
+        unmended = besides(old, of_logs(old, growth.mended), HELD)
+        return overlap.flagged(pl.concat([unmended, found]), inactive, True)
+
+    def _with_baselines(self, due: Due) -> Due:
+        """Gives this call's baselines to its runs, and to its old runs that had none until now."""
         given = self._table("FROM _store.run_baselines", _BASELINES)
         names = pl.DataFrame({"baseline": pl.Series(self._options.baseline, dtype=pl.String)})
-        late = besides(of_logs(live, self.ledger.seen if names.height else ()), given, "run")
-        runs = pl.concat([arrived, late]).select("run").unique(maintain_order=True)
+        called = (
+            {*self.ledger.seen, *self._change.growth.beginnings.values()} if names.height else ()
+        )
+        late = besides(of_logs(due.live, called), given, "run")
+        runs = pl.concat([due.arrived, late]).select("run").unique(maintain_order=True)
         added = runs.join(names, how="cross", maintain_order="left_right")
         self._change.whole["run_baselines"] = pl.concat([given, added]).unique(maintain_order=True)
-        return matching(besides(live, arrived, HELD), late, "run").select("run").unique()
+        unpaired = matching(besides(due.live, due.arrived, HELD), late, "run").select("run")
+        return due._replace(unpaired=unpaired, again=pl.concat([due.again, unpaired]))
 
-    def _runs_with_new_labels(self, live: pl.DataFrame, job: Job) -> pl.DataFrame:
-        old = self._table("FROM _store.truth_checksums", pl.DataFrame(schema=late_labels.CHECKSUMS))
+    def _with_late_labels(self, due: Due, job: Job) -> Due:
+        state = self._change.facts["truth"]
+        if not job.truth_plan or (state is not None and state == self._facts.get("truth")):
+            return due
+        old = pl.DataFrame(schema=late_labels.CHECKSUMS)
+        # Those of format 1 missed changes, so its runs are all counted again.
+        if self._facts.get("format") != 1:
+            old = self._table("FROM _store.truth_checksums", old)
         now = late_labels.checksums(job)
-        changed = besides(now, old, ["run", "checksum"])
-        self._change.whole["truth_checksums"] = pl.concat([besides(old, now, "run"), now])
-        runs = live.select("run").unique()
-        if job.truth_plan and job.truth_plan.by_run:
-            return matching(runs, changed, "run")
-        return runs if changed.height else runs.clear()
+        changed = besides(now, old, ["run", "checksum"]).select("run", "labels")
+        kept = [besides(old, now, "run"), now.drop("labels")]
+        self._change.whole["truth_checksums"] = pl.concat(kept)
+        if job.truth_plan.by_run:
+            due = due._replace(corrected=matching(changed, old, "run"))
+        elif changed.height:
+            changed = due.live.select("run", labels=pl.lit(None, pl.Int64)).unique()
+        return due._replace(relabelled=changed, again=pl.concat([due.again, changed.select("run")]))

@@ -1,180 +1,226 @@
-"""Count whole runs afresh, for ids, late labels and late pairing, wherever that loses nothing."""
+"""Count whole runs afresh, for ids, late labels and late pairing, wherever that loses nothing.
+
+Any other run keeps its stored counts, and gains those of its new rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
 from batcheval.counting.count import count_raw
 from batcheval.counting.job import Job, prepare
-from batcheval.history.change import Change
+from batcheval.history.change import NO_RUNS, Change
 from batcheval.history.file import Store, among
-from batcheval.history.overlap import HELD, RUN, besides, gone, matching
-from batcheval.history.stored import rows_to_store
+from batcheval.history.overlap import HELD, RUN, besides, gone, matching, runs_in
+from batcheval.history.stored import Tables, rows_to_store
 from batcheval.logs.log import LOG, Log
 from batcheval.logs.roles import Plan
 from batcheval.options import DUMMIES
 
-_TOTALS = """
-    SELECT model, run,
-        sum(coalesce(listed, if(y_true IS NULL, 0, n)))::BIGINT AS labelled,
-        sum(n - coalesce(listed, if(y_true IS NULL, 0, n)))::BIGINT AS awaiting,
-        sum(unpredicted)::BIGINT AS unpredicted
-    FROM _store.cells WHERE {} GROUP BY ALL
-"""
-_NO_TOTALS = pl.DataFrame(
-    schema=dict.fromkeys(RUN, pl.String)
-    | dict.fromkeys(("labelled", "awaiting", "unpredicted"), pl.Int64)
+_NO_NAMES = NO_RUNS.select("run")
+_PAIR = [*RUN, "baseline"]
+_NO_CELLS = pl.DataFrame(
+    schema={"log": pl.UInt32}
+    | dict.fromkeys([*_PAIR, "y_true"], pl.String)
+    | dict.fromkeys(("n", "unpredicted"), pl.Int64)
 )
 
 
-def _runs(*frames: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(frame.select(RUN) for frame in frames).unique()
+class Due(NamedTuple):
+    """What a call has to bring up to date."""
+
+    # Holdings: all that count, those that did not before, and those whose last line was finished.
+    live: pl.DataFrame
+    arrived: pl.DataFrame
+    mended: pl.DataFrame
+    # The models' runs that are to be what the sources hold, whatever that loses.
+    replacing: pl.DataFrame
+    # Names of runs to count again, for all models.
+    again: pl.DataFrame
+    # Among them: those that get their first baseline, those whose truth may have changed (with
+    # how many `labels` it has for them, if it says), and those whose truth surely has.
+    unpaired: pl.DataFrame = _NO_NAMES
+    relabelled: pl.DataFrame = _NO_NAMES.with_columns(labels=0)
+    corrected: pl.DataFrame = _NO_NAMES
 
 
-def _labelled(cells: pl.DataFrame) -> pl.DataFrame:
-    amount = (
-        pl.col("listed")
-        if "listed" in cells.columns
-        else pl.col("n") * pl.col("y_true").is_not_null()
+def _totals(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    has_label = pl.col("n") * pl.col("y_true").is_not_null()
+    labelled = pl.coalesce("listed", has_label) if "listed" in cells.columns else has_label
+    return cells.group_by(keys).agg(
+        pl.col("^unpredicted$").sum(),
+        labelled=labelled.sum(),
+        awaiting=(pl.col("n") - labelled).sum(),
     )
-    return cells.group_by(RUN).agg(now=amount.sum())
+
+
+def _beside(old: pl.DataFrame, new: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Stored totals, and whether the new ones have fewer rows with a label and more without."""
+    both = _totals(old, keys).join(_totals(new, keys), on=keys, how="left", nulls_equal=True)
+    return both.with_columns(
+        has_fewer=pl.col("labelled_right").fill_null(0) < pl.col("labelled"),
+        awaits_more=pl.col("awaiting_right").fill_null(0) > pl.col("awaiting"),
+    )
 
 
 class Recount:
     def __init__(
         self, store: Store | None, change: Change, plan: Plan, truth: Sequence[Log]
     ) -> None:
-        self._store, self._change, self._plan, self._truth = store, change, plan, truth
+        self._store, self._change, self._plan = store, change, plan
+        self._truth = truth
 
-    def run(
-        self,
-        live: pl.DataFrame,
-        arrived: pl.DataFrame,
-        relabelled: pl.DataFrame,
-        to_pair: pl.DataFrame,
-    ) -> None:
-        """`live` and `arrived` are holdings; the others are runs, of all models."""
+    def run(self, due: Due) -> None:
         change = self._change
-        touched = pl.concat([arrived.select("run"), relabelled, to_pair]).unique()
-        baselines = matching(change.whole["run_baselines"], touched, "run").filter(
-            ~pl.col("baseline").is_in(DUMMIES)
-        )
-        together = pl.concat([relabelled, to_pair, baselines.select("run")])
-        concerned = pl.concat([matching(live, arrived), matching(live, together, "run")]).unique()
+        moved = runs_in(due.arrived, due.mended)
+        touched = pl.concat([moved.select("run"), due.again]).unique()
+        cells, pairs = (self._stored(table, touched) for table in ("cells", "pairs"))
+        given = matching(change.whole["run_baselines"], touched, "run")
+        baselines = pl.concat([given, pairs.select("run", "baseline")]).unique()
+        baselines = baselines.filter(~pl.col("baseline").is_in(DUMMIES))
+        together = pl.concat([due.again, baselines.select("run")])
+        concerned = pl.concat([matching(due.live, moved), matching(due.live, together, "run")])
         lost = gone(concerned, change.ledger)
-        rows, job = self._count(
-            besides(concerned, lost, HELD), tuple(baselines["baseline"].unique())
-        )
+        present = besides(concerned, lost, HELD).select(HELD).unique()
+        names = tuple(baselines["baseline"].unique().sort())
+        rows, job = self._count(present, names)
 
-        old = (
-            self._store.frame(_TOTALS.format(among("run", touched["run"])))
-            if self._store
-            else _NO_TOTALS
-        )
-        fewer = old.clear()
-        if rows:
-            both = besides(old, change.of("replaced")).join(
-                _labelled(rows["cells"]), on=RUN, nulls_equal=True
-            )
-            fewer = besides(both.filter(pl.col("now") < pl.col("labelled")), lost)
-        whole = besides(_runs(concerned), _runs(lost, fewer))
-        partners = baselines.rename({"baseline": "model"}) if job.plan.ids else lost.clear()
-        without_partner = matching(_runs(concerned), matching(partners, lost), "run")
-        paired = besides(whole, without_partner)
+        losing, fewer = self._with_fewer_labels(cells, rows, present, due)
+        whole = besides(runs_in(concerned), runs_in(lost, fewer))
+        changed = self._changed(matching(whole, cells), cells, rows)
+        added = besides(pl.concat([due.arrived, besides(due.mended, losing, HELD)]), whole)
+        change.take(rows, whole)
+        rest, unsettled = self._to_add(rows, added, besides(present, added, HELD), names)
+        change.take(rest, added.select(HELD))
+        self._carry_unpredicted(cells, rest, added)
 
-        for table, found in rows.items():
-            again = paired if table == "pairs" else whole
-            change.deletions.append((table, again))
-            change.additions[table] = pl.concat(
-                [matching(found, again), besides(matching(found, arrived, HELD), again)]
-            )
-        self._carry_unpredicted(besides(old, whole), rows, arrived)
+        # Each model that is counted, beside each of its run's baselines that has rows there.
+        partners = runs_in(concerned).join(baselines, on="run", nulls_equal=True)
+        partners = _with_baseline_in(partners, due.live).filter(
+            pl.col("model").ne_missing(pl.col("baseline"))
+        )
+        # Without ids, a pair is two columns of one log.
+        apart = _with_baseline_in(partners, lost) if job.plan.ids else partners.clear()
+        renewed = self._take_pairs(pairs, rows, besides(matching(partners, whole), apart, _PAIR))
+        self._add_pairs(pairs, rows, rest, added, besides(partners, renewed, _PAIR))
 
-        again = pl.concat(
-            [
-                matching(self._changed(matching(whole, old), rows), relabelled, "run"),
-                matching(matching(whole, old), to_pair, "run"),
-            ]
-        )
-        change.runs["rescored"] = besides(again, arrived)
-        is_run_known = bool(job.truth_plan and job.truth_plan.by_run)
-        awaiting = old if is_run_known else old.filter(pl.col("awaiting") > 0)
-        new_partner = pl.concat([matching(partners, arrived).select("run"), to_pair])
-        unpaired = _runs(
-            matching(matching(lost, baselines, "run"), new_partner, "run"),
-            matching(without_partner, arrived),
-            matching(without_partner, again),
-            matching(without_partner, to_pair, "run"),
-        )
-        change.runs["stale"] = _runs(
-            fewer,
-            matching(matching(lost, awaiting), relabelled, "run"),
+        behind = besides(partners, renewed, _PAIR)
+        new_partner = _with_baseline_in(behind, due.arrived) if job.plan.ids else behind.clear()
+        has_more = pl.col("labels") > pl.col("labelled") + pl.col("unpredicted")
+        awaiting = _totals(cells, RUN).join(due.relabelled, on="run", nulls_equal=True)
+        awaiting = awaiting.filter(pl.col("awaiting") > 0, has_more.fill_null(True))
+        change.runs["stale"] = runs_in(
+            besides(fewer, lost),
+            unsettled,
             matching(lost, change.of("restored")),
-            besides(unpaired, partners),
+            matching(lost, due.corrected, "run"),
+            matching(lost, awaiting),
+            matching(behind, due.unpaired, "run"),
+            matching(behind, changed),
+            matching(apart, due.arrived),
+            new_partner,
         )
-        change.fresh = pl.concat([paired, matching(whole, partners)]).unique()
+        rescored = runs_in(changed, matching(matching(whole, cells), due.unpaired, "run"))
+        change.runs["rescored"] = besides(rescored, change.of("added", "extended", "replaced"))
+        change.recounted, change.fresh = runs_in(concerned), besides(whole, behind)
 
-    def _changed(self, runs: pl.DataFrame, rows: dict[str, pl.DataFrame]) -> pl.DataFrame:
-        """Those whose cells are not as stored. A truth with no runs has all runs counted again."""
-        if not self._store or runs.is_empty():
-            return runs
-        stored = self._store.frame(f"FROM _store.cells WHERE {among('run', runs['run'].unique())}")
-        shared = [
-            name
-            for name in rows["cells"].columns
-            if name in stored.columns and "weight" not in name
-        ]
-        both = pl.concat(
-            [cells.select(shared) for cells in (stored, rows["cells"])], how="vertical_relaxed"
-        )
-        return matching(runs, both.filter(both.is_unique()))
+    def _stored(self, table: str, runs: pl.DataFrame) -> pl.DataFrame:
+        """Without the rows that this call has already given up."""
+        if not self._store:
+            return _NO_CELLS
+        rows = self._store.frame(f"FROM _store.{table} WHERE {among('run', runs['run'])}")
+        for name, given_up in self._change.deletions:
+            rows = besides(rows, given_up, given_up.columns) if name == table else rows
+        return rows
 
     def _count(
-        self, present: pl.DataFrame, baselines: tuple[str, ...]
-    ) -> tuple[dict[str, pl.DataFrame], Job]:
+        self, holdings: pl.DataFrame, baselines: tuple[str, ...], old_first: bool = False
+    ) -> tuple[Tables, Job]:
         change, raw = self._change, None
-        logs = [
-            log for number in present["log"].unique().sort() if (log := change.ledger.find(number))
-        ]
+        # A tail follows its beginning, since `duplicates` goes by the order of the rows.
+        places = {} if old_first else change.growth.beginnings
+        numbers = sorted(set(holdings["log"]), key=lambda log: (places.get(log, log), log))
+        logs = list(filter(None, map(change.ledger.find, numbers)))
         job = Job(logs, replace(self._plan, ids=True))
         if logs:
-            only = present.select(pl.col("log").alias(LOG), pl.col(RUN).cast(pl.Categorical))
-            plan = replace(
-                self._plan, options=replace(self._plan.options, baseline=baselines), only=only
-            )
+            options = replace(self._plan.options, baseline=baselines)
+            options = replace(options, duplicates="first") if old_first else options
+            only = holdings.select(pl.col("log").alias(LOG), pl.col(RUN).cast(pl.Categorical))
+            plan = replace(self._plan, options=options, only=only)
             raw, job = count_raw(prepare(logs, self._truth, plan))
-        facts = self._store.facts if self._store else {}
+        facts = (self._store.facts if self._store else {}) | change.facts
         return rows_to_store(raw, job, facts, change.facts, change.renamed), job
 
-    def _carry_unpredicted(
-        self, old: pl.DataFrame, rows: dict[str, pl.DataFrame], arrived: pl.DataFrame
+    def _with_fewer_labels(
+        self, cells: pl.DataFrame, rows: Tables, present: pl.DataFrame, due: Due
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The holdings with labels that the truth has dropped, and the runs that would lose any."""
+        old = besides(matching(cells, present, HELD), due.replacing)
+        old, new = old if self._truth else old.clear(), rows.get("cells", _NO_CELLS)
+        losing = _beside(old, new, HELD).filter("has_fewer", "awaits_more")
+        # Under `duplicates`, a row with a label may give way to a new one that has none.
+        overridden = besides(_beside(old, new, RUN).filter("has_fewer"), due.mended)
+        return losing, runs_in(losing, overridden)
+
+    def _changed(self, runs: pl.DataFrame, cells: pl.DataFrame, rows: Tables) -> pl.DataFrame:
+        """Those whose cells are not as stored. A truth with no runs has all runs counted again."""
+        new = rows.get("cells", _NO_CELLS)
+        amounts = ("log", "n", "weight", "weight_squared", "unpredicted", "listed")
+        keys = [name for name in new.columns if name in cells.columns and name not in amounts]
+        both = pl.concat(
+            [cells.select(*keys, -pl.col("n")), new.select(*keys, "n")], how="vertical_relaxed"
+        )
+        return matching(runs, both.group_by(keys).sum().filter(pl.col("n") != 0))
+
+    def _to_add(
+        self, rows: Tables, added: pl.DataFrame, kept: pl.DataFrame, baselines: tuple[str, ...]
+    ) -> tuple[Tables, pl.DataFrame]:
+        """Counts for holdings that join stored ones, and the runs where a repeat could not win."""
+        beside = matching(kept, added)
+        if self._plan.options.duplicates not in ("first", "last") or beside.is_empty():
+            return rows, NO_RUNS
+        # A stored row cannot be taken out, so it stands against any new row of its id.
+        holdings = pl.concat([added.select(HELD), matching(kept, added, "run")])
+        return self._count(holdings, baselines, old_first=True)[0], beside
+
+    def _take_pairs(self, old: pl.DataFrame, rows: Tables, able: pl.DataFrame) -> pl.DataFrame:
+        """Renews the pairs of these models and baselines unless there are fewer. Returns which."""
+        change, new = self._change, rows.get("pairs", _NO_CELLS)
+        fewer = besides(_beside(old, new, _PAIR).filter("has_fewer"), change.may_shrink)
+        fewer = besides(fewer, _with_baseline_in(fewer, change.may_shrink), _PAIR)
+        renewed = besides(able, fewer, _PAIR).select(_PAIR)
+        change.take(rows, renewed, ["pairs"])
+        return renewed
+
+    def _add_pairs(
+        self, old: pl.DataFrame, rows: Tables, rest: Tables, added: pl.DataFrame, some: pl.DataFrame
     ) -> None:
+        """For the others, a log that has no pairs yet gets those that can be made."""
+        keys = ["log", *_PAIR]
+        for found, among_added in ((rows, besides), (rest, matching)):
+            if "pairs" in found:
+                new = among_added(matching(found["pairs"], some, _PAIR), added, HELD)
+                self._change.take(found, besides(new, old, keys).select(keys), ["pairs"])
+
+    def _carry_unpredicted(self, cells: pl.DataFrame, rows: Tables, added: pl.DataFrame) -> None:
         """Where a run cannot be counted whole, its new rows come off its unpredicted examples."""
-        change = self._change
-        old = matching(old.drop_nulls("unpredicted"), arrived)
+        old = matching(cells.drop_nulls("unpredicted"), added)
         if old.is_empty():
             return
-        left = change.departed
-        assert self._store
-        superseded = self._store.frame(
-            "SELECT model, run, sum(listed)::BIGINT AS was FROM _store.cells SEMI JOIN gone USING"
-            " (log) GROUP BY ALL",
-            gone=left,
+        was, now = (_totals(matching(found, added, HELD), RUN) for found in (cells, rows["cells"]))
+        parts = [
+            old.select(*RUN, "unpredicted"),
+            was.select(*RUN, unpredicted="labelled"),
+            now.select(*RUN, unpredicted=-pl.col("labelled")),
+        ]
+        left = matching(pl.concat(parts).group_by(RUN).sum(), old).with_columns(
+            log=pl.lit(None, pl.UInt32), n=pl.lit(0, pl.Int64)
         )
-        new = _labelled(matching(rows["cells"], arrived, HELD))
-        rest = pl.col("unpredicted") + pl.col("was").fill_null(0) - pl.col("now")
-        cells = (
-            old.join(new, on=RUN, nulls_equal=True)
-            .join(superseded, on=RUN, how="left", nulls_equal=True)
-            .select(
-                pl.lit(None, pl.UInt32).alias("log"),
-                *RUN,
-                n=pl.lit(0, pl.Int64),
-                unpredicted=rest.clip(0),
-            )
-        )
-        change.deletions.append(("cells", cells.select(HELD)))
-        change.additions["cells"] = pl.concat(
-            [change.additions["cells"], cells.filter(pl.col("unpredicted") > 0)], how="diagonal"
-        )
+        still = left.filter(pl.col("unpredicted") > 0)
+        self._change.take({"cells": still}, left.select(HELD), ["cells"])
+
+
+def _with_baseline_in(pairs: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
+    return matching(pairs, runs.select("run", baseline="model"), ["run", "baseline"])

@@ -17,6 +17,8 @@ from batcheval.logs.log import LOG
 from batcheval.logs.predicate import identifier
 from batcheval.options import Options
 
+Tables = dict[str, pl.DataFrame]
+
 
 def slice_columns(facts: Mapping[str, Any]) -> list[str]:
     """Slices are stored by number, so that no name of the user's can collide with one of ours."""
@@ -29,7 +31,7 @@ def rows_to_store(
     old_facts: Mapping[str, Any],
     facts: dict[str, Any],
     renamed: dict[str, str],
-) -> dict[str, pl.DataFrame]:
+) -> Tables:
     """By table. Notes in `facts` and `renamed` what the labels have settled."""
     options = job.plan.options
     raw = raw if raw and raw.all_cells().height else None
@@ -41,7 +43,7 @@ def rows_to_store(
         return {}
     check_clashes(raw, labels)
     # On later nights, a model may simply have no log.
-    if not old_facts and (doubt := unused_thresholds(raw, options)):
+    if "spellings" not in old_facts and (doubt := unused_thresholds(raw, options)):
         notice(doubt)
     counts = to_counts(
         raw.all_cells(), raw.all_pairs(), (LOG, "model", "run", *options.by), labels, options
@@ -49,8 +51,7 @@ def rows_to_store(
     names = {LOG: "log", LISTED: "listed"} | dict(
         zip(options.by, slice_columns(facts), strict=True)
     )
-    blank = counts.cells.clear().drop(LISTED, "unpredicted", strict=False)
-    tables = {"cells": counts.cells, "pairs": blank if counts.pairs is None else counts.pairs}
+    tables = {"cells": counts.cells} | ({} if counts.pairs is None else {"pairs": counts.pairs})
     if labels.scored:
         from batcheval.history.score_bins import bins_to_store
 

@@ -2,10 +2,11 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
@@ -13,7 +14,11 @@ from batcheval.errors import InputError, printable, reason
 from batcheval.logs.log import Log
 
 S3 = "s3://"
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+# A zstd file may also begin with a frame to skip, as parallel compressors write.
+_COMPRESSIONS = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+)
+_READERS = ("duckdb", "fastexcel", "polars", "pyarrow", "zlib_ng")
 _AWS_SETTINGS = "Check the address and the AWS settings (keys, region, endpoint)."
 
 
@@ -53,6 +58,8 @@ def _listing(path: str) -> Iterator[None]:
 
 
 def _s3_reason(error: OSError) -> str:
+    if found := re.search(r"bucket is located in '([\w-]+)'", str(error)):
+        return f"its bucket is in the region {found[1]}. Set AWS_REGION to that."
     # Only the error's code: a server's own words may quote the access key.
     code = str(error).partition("AWS Error ")[2].partition(" during")[0]
     return f"{code or 'the request failed'}. {_AWS_SETTINGS}"
@@ -105,26 +112,51 @@ def open_seekable(log: Log) -> Any:
     return pa.OSFile(log.path)
 
 
+class _AsListed(io.RawIOBase):
+    """Ends at the listed size, even if the file has grown since."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file, self._size = file, size
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        left = self._size - self._file.tell()
+        return self._file.read(left if size < 0 else min(size, left))
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 class Content:
-    """A log's bytes, decompressed. Ends at the listed size, even if the file has grown since."""
+    """A log's bytes, decompressed."""
 
     def __init__(self, log: Log) -> None:
-        self._size = log.size
+        self._size, self._left = log.size, log.length
         remote = log.path.startswith(S3)
         self._file: BinaryIO = open_seekable(log) if remote else io.FileIO(log.path)
-        magic = self._file.read(4)
+        magic = _COMPRESSIONS.match(self._file.read(4))
         self._file.seek(0)
-        self.compression = _COMPRESSIONS.get(magic) or _COMPRESSIONS.get(magic[:2])
-        self._stream = self._file
-        if self.compression:
+        self.compression = magic and magic.lastgroup
+        self._stream: Any = _AsListed(self._file, log.size)
+        if self.compression == "gzip":
+            # Twice as fast as PyArrow's, which also refuses the zeros that may pad a stream.
+            from zlib_ng.gzip_ng import GzipFile
+
+            self._stream = GzipFile(fileobj=self._stream)  # type: ignore[no-untyped-call]
+        elif self.compression:
             import pyarrow as pa
 
-            self._stream = cast(BinaryIO, pa.CompressedInputStream(self._file, self.compression))
+            self._stream = pa.CompressedInputStream(self._stream, self.compression)
 
     def read(self, size: int) -> bytes:
-        if not self.compression:
-            size = min(size, self._size - self._file.tell())
-        return self._stream.read(size)
+        data: bytes = self._stream.read(size if self._left is None else min(size, self._left))
+        if self._left is not None:
+            self._left -= len(data)
+        return data
 
     def chunks(self, size: int = 1 << 22) -> Iterator[bytes]:
         """All but the last have at least this size."""
@@ -165,7 +197,7 @@ def reading(log: Log) -> Iterator[None]:
             raise log.error(f"cannot be read: {_s3_reason(error)}") from None
         if isinstance(error, OSError) and error.strerror:
             raise log.error(f"cannot be read: {os.strerror(error.errno or 0)}.") from None
-        if isinstance(error, OSError) or library in ("duckdb", "fastexcel", "polars", "pyarrow"):
+        if isinstance(error, OSError | EOFError) or library in _READERS:
             remedy = " If it is damaged or cut off, write it again." if log.path else ""
             raise log.error(f"cannot be read: {reason(error)}.{remedy}") from None
         raise

@@ -4,10 +4,12 @@ Run this file to write the history of a new format. Never rewrite that of a rele
 """
 
 import gzip
+import hashlib
 import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -66,7 +68,7 @@ def assert_holds(history, days):
     assert history.sql("SELECT DISTINCT run FROM runs WHERE stale").item() == "2027-01-04"
 
 
-@pytest.mark.parametrize("version", [path.name[0] for path in sorted(FOLDER.iterdir())])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_history_of_each_format_opens_and_goes_on(version):
     packed = (FOLDER / f"{version}.duckdb.gz").read_bytes()
     history = be.History(write("history.duckdb", gzip.decompress(packed)))
@@ -77,6 +79,22 @@ def test_a_history_of_each_format_opens_and_goes_on(version):
     write("logs/1.csv", night(1))
     assert history.ingest("logs", restore=True).new_logs == 0
     assert_holds(history, [1, 2, 3])
+
+
+def test_format_1_catches_up_with_labels_that_it_missed():
+    """Its checksums saw neither a Parquet truth's ids nor how many rows had each label."""
+    packed = (FOLDER / "1.duckdb.gz").read_bytes()
+    history = be.History(write("history.duckdb", gzip.decompress(packed)))
+    labels = write("truth.parquet", truth([1, 2, 3, 4], examples=40))
+    with duckdb.connect("history.duckdb") as old:
+        status = Path(labels).stat()
+        state = hashlib.sha256(repr([(status.st_size, status.st_mtime_ns)]).encode()).hexdigest()
+        old.execute("UPDATE _store.facts SET value = to_json(?) WHERE name = 'truth'", [state])
+    write("logs/2.csv", night(2))
+    done = history.ingest("logs", truth=labels)
+    assert {run for _, run in done.rescored} == {"2027-01-02"}
+    assert {run for _, run in done.stale} == {"2027-01-03", "2027-01-04"}
+    assert history.sql("SELECT DISTINCT n FROM summary WHERE run = '2027-01-02'").item() == 40
 
 
 def test_this_release_writes_what_the_fixture_holds():
