@@ -1,6 +1,6 @@
 """Counting that needs ids: repeated examples, a separate truth, and pairs of models."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,24 +9,27 @@ from typing import NamedTuple
 import polars as pl
 
 from batcheval.counting import repeats
+from batcheval.counting.id_spellings import has_words, with_one_spelling
 from batcheval.counting.job import Job
-from batcheval.counting.numbering import Numbering, number, with_one_id_type, with_rest
+from batcheval.counting.numbering import Numbering, number
 from batcheval.counting.pairs import count_pairs
 from batcheval.counting.raw import RawCounts, add_up, check_limits, count_kinds
 from batcheval.counting.spill import BUCKETS, Sides, Spill
-from batcheval.counting.truth import Truth
+from batcheval.counting.truth import Truth, where_columns
 from batcheval.errors import InputError, notice, option, plural, printable, quote
+from batcheval.logs.coded import distinct
 from batcheval.logs.factored import Factored
 from batcheval.logs.ids import id_columns
-from batcheval.logs.log import ID, ID_REST, KEPT, TIME, Log
+from batcheval.logs.log import ID, ID_REST, KEPT, TIME, WHERE, Log, named
 from batcheval.logs.roles import Plan
 from batcheval.logs.rows import Rows
 from batcheval.logs.scan import Opened, scan
 from batcheval.logs.tally import Array
 from batcheval.logs.threads import each
+from batcheval.logs.where import meets
 
-# Rows read so far: of the truth as a whole under None, and of each log under its number.
-Lengths = Counter[int | None]
+# Rows read so far: of the truth as a whole under None, and of each log under `_file_of`.
+Lengths = Counter[object]
 
 
 class Part(NamedTuple):
@@ -34,6 +37,8 @@ class Part(NamedTuple):
 
     pieces: list[Factored]
     examples: Numbering | None
+    # By model, run and slice: the rows that gave way to a row of their id in another slice.
+    crossed: pl.DataFrame | None = None
 
 
 def count_examples(job: Job) -> RawCounts:
@@ -41,12 +46,17 @@ def count_examples(job: Job) -> RawCounts:
     truth = Truth(job.truth_plan, plan.per_log) if job.truth_plan else None
     baselines = options.baseline_models
 
+    crossed = []
+
     def count(part: Part) -> RawCounts:
+        crossed.extend([] if part.crossed is None else [part.crossed])
         if baselines and part.examples:
             return count_pairs(part.pieces, part.examples, baselines, plan)
         return RawCounts(each(partial(count_kinds, plan=plan), part.pieces, threads=options.cores))
 
     raw = add_up([add_up(map(count, parts(job, truth, notes)), options), notes], options)
+    if crossed:
+        repeats.refuse_restarting_ids(pl.concat(crossed), raw.all_cells(), options.by)
     if truth:
         truth.add_unpredicted(raw)
         # A history expects its labels to come later.
@@ -66,6 +76,9 @@ def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
     """Rows are bucketed by id, so memory is bounded however large a run or the truth is."""
     lengths: Lengths = Counter()
     blanks: Sides = {}
+    options, among_words = job.plan.options, False
+    keys = ["model", "run", *options.by]
+    seen: dict[str, list[pl.DataFrame]] = defaultdict(list)
     with Spill(_bucket) as spill:
         for side, logs, plan in (
             ("truth", job.truth, job.truth_plan),
@@ -74,20 +87,37 @@ def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
             for piece in _pieces(logs, plan, notes, lengths) if plan else ():
                 spill.add(piece, side)
                 blanks[side] = blanks.get(side) or [piece.take(piece.kind[:0].copy())]
-        if job.plan.options.align == "rows":
+                seen[side] += (
+                    distinct(item).to_frame() for item in piece.kinds if item.name in keys
+                )
+                among_words |= has_words(piece)
+        if options.align == "rows":
             _check_lengths(job, lengths)
+        # Runs and models must have their one name before their rows meet.
+        names = job.plan.key_names.meeting(seen["logs"], keys).meeting(seen["truth"], keys)
         stride = BUCKETS if spill.on_disk else 1
         for found in spill:
-            sides = blanks | found
-            both, count = (
-                with_one_id_type(sides["logs"] + sides.get("truth", [])),
-                len(sides["logs"]),
+            sides = {
+                side: [replace(piece, kinds=names.applied(piece.kinds)) for piece in pieces]
+                for side, pieces in with_one_spelling(blanks | found, among_words).items()
+            }
+            pieces = sides["logs"]
+            pieces = truth.join(pieces, sides["truth"], stride, notes) if truth else pieces
+            yield _without_repeats(
+                [_meeting_where(piece, job.plan) for piece in pieces], stride, job
             )
-            pieces = truth.join(both[:count], both[count:], stride, notes) if truth else both
-            if KEPT in pieces[0].kinds.columns:
-                pieces = [piece.where(piece.kinds[KEPT]) for piece in pieces]
-                pieces = [replace(piece, kinds=piece.kinds.drop(KEPT)) for piece in pieces]
-            yield _without_repeats(pieces, stride, job)
+
+
+def _meeting_where(piece: Factored, plan: Plan) -> Factored:
+    if plan.filters_after_join:
+        options = plan.options
+        piece = piece.where(
+            meets(options.where or "", where_columns(piece.kinds), options.timezone)
+        )
+    elif KEPT in piece.kinds.columns:
+        piece = piece.where(piece.kinds[KEPT])
+    spent = [name for name in piece.kinds.columns if name.startswith((KEPT, WHERE))]
+    return replace(piece, kinds=piece.kinds.drop(named(*spent))) if spent else piece
 
 
 def _pieces(
@@ -103,7 +133,7 @@ def _pieces(
 
     for rows, pieces in scan(logs, plan, factored):
         (notes.truth_roles if plan.is_truth else notes.roles).add(rows.roles)
-        owner = None if plan.is_truth else rows.log.number
+        owner = None if plan.is_truth else _file_of(rows.log)
         start = lengths[owner]
         lengths[owner] += len(pieces[0])
         for piece in pieces:
@@ -113,15 +143,20 @@ def _pieces(
             yield piece if plan.only is None else piece.where(plan.keeps(piece.kinds))
 
 
+def _file_of(log: Log) -> object:
+    """The same for the parts of a log that has grown."""
+    return log.number if log.span is None else (log.path, id(log.data), *log.keys.items())
+
+
 def _bucket(piece: Factored) -> Array:
     return (piece.rows[ID].fill_null(0) % BUCKETS).to_numpy()
 
 
 def _check_lengths(job: Job, lengths: Lengths) -> None:
     first = job.truth[0] if job.truth else job.logs[0]
-    expected = lengths[None if job.truth else first.number]
+    expected = lengths[None if job.truth else _file_of(first)]
     for log in job.logs:
-        if (found := lengths[log.number]) != expected:
+        if (found := lengths[_file_of(log)]) != expected:
             raise log.error(
                 f"has {plural(found, 'row')} and {printable(first.name)} has {expected:,}, so they"
                 " cannot be matched by position. Complete the shorter,"
@@ -143,25 +178,24 @@ def _without_repeats(pieces: list[Factored], stride: int, job: Job) -> Part:
             f"The id {quote(repeat[ID])} occurs more than once for model {quote(repeat['model'])}"
             f" in run {quote(repeat['run'])}. Set {option('duplicates')} to first, last or keep."
         )
-    pieces = [repeats.settled(pieces, options.duplicates)]
-    return Part(pieces, number(pieces, True, stride, options.cores) if wants_pairs else None)
+    kept, crossed = repeats.settled(pieces, options.duplicates, options.by)
+    return Part(
+        [kept], number([kept], True, stride, options.cores) if wants_pairs else None, crossed
+    )
 
 
 def _with_written_ids(rows: pl.DataFrame, job: Job) -> pl.DataFrame:
-    """Text ids were kept only as hashes, so a message has to look for them in the logs again."""
-    keys = rows.select(ID, ID_REST).rows()
-    written = {key: str(key[0]) for key in keys if not key[1]}
+    """Ids were kept only as numbers, so a message has to look for them in the logs again."""
+    wanted = rows[ID].cast(pl.Int64)
+    written: dict[int, str] = {}
     sources = [(log, job.truth_plan) for log in job.truth] + [(log, job.plan) for log in job.logs]
-    for log, plan in sources:
-        if len(written) < len(set(keys)) and plan:
-            opened = Opened(log, plan)
-            for ids in opened.values(opened.roles.id or ""):
-                ids = (
-                    ids.cast(pl.String).str.strip_chars() if opened.reader.typed_by_people else ids
-                )
-                found = with_rest(pl.DataFrame(id_columns(ids))).with_columns(
-                    text=ids.cast(pl.String)
-                )
-                found = found.filter(pl.col(ID).cast(pl.Int64).is_in([key[0] for key in keys]))
-                written |= {row[:2]: row[2] for row in found.rows() if row[:2] in keys}
-    return rows.with_columns(pl.Series(ID, [written.get(key, "?") for key in keys])).drop(ID_REST)
+    opened = (Opened(log, plan) for log, plan in sources if plan)
+    for ids in (ids for log in opened if log.roles.id for ids in log.values(log.roles.id)):
+        numbers = id_columns(ids)[ID].cast(pl.Int64)
+        is_wanted = numbers.is_in(wanted.implode())
+        texts = ids.filter(is_wanted).cast(pl.String).str.strip_chars()
+        written = dict(zip(numbers.filter(is_wanted), texts, strict=True)) | written
+        if len(written) == wanted.n_unique():
+            break
+    texts = pl.Series(ID, [written.get(number, str(number)) for number in wanted])
+    return rows.with_columns(texts).drop(ID_REST)

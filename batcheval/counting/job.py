@@ -1,6 +1,6 @@
 """Decide, before any counting, what has to be read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from batcheval.counting.counts import MEASURES
@@ -8,7 +8,8 @@ from batcheval.errors import InputError, option, quote
 from batcheval.logs.formats import format_of
 from batcheval.logs.header import has_width
 from batcheval.logs.log import Log
-from batcheval.logs.roles import MissingColumnError, Plan, loosely
+from batcheval.logs.predicate import columns_in
+from batcheval.logs.roles import Plan, Roles, loosely
 from batcheval.logs.scan import Opened
 from batcheval.logs.sources import find_logs
 from batcheval.logs.text import Text
@@ -65,34 +66,70 @@ def slice_name_taken(name: str) -> InputError:
 
 
 def prepare(logs: Sequence[Log], truth: Sequence[Log], plan: Plan) -> Job:
-    """Looks at the first log's columns, where the options alone do not settle the plan."""
+    """Looks at the first log's columns, where the options alone do not settle the plan.
+
+    A later log that would have settled it otherwise is an error, or else see `revised`.
+    """
     options = plan.options
     ids = bool(truth or options.id or options.duplicates or options.align == "rows")
-    plan = replace(plan, slices=options.by, ids=ids)
+    names = replace(plan.key_names, case=options.case)
+    names = names.preferring("model", [*options.baseline_models, *filter(None, options.threshold)])
+    plan = replace(plan, slices=options.by, ids=ids, key_names=names)
     if not truth:
-        wants_pairs = options.baseline_models and not options.count
-        is_paired = bool(wants_pairs) and not ids and _has_ids(logs[0], plan)
-        return Job(logs, replace(plan, ids=ids or is_paired))
-    first = Opened(logs[0], replace(plan, optional_slices=options.by)).roles
-    truth_plan = Plan(_for_truth(truth[0], options), is_truth=True, by_run=first.has_runs, ids=True)
-    elsewhere = tuple(name for name, column in first.by if column is None)
-    listed = Opened(
-        truth[0], replace(truth_plan, slices=elsewhere, optional_slices=elsewhere)
-    ).roles
-    in_truth = tuple(name for name, column in listed.by if column)
+        job = Job(logs, plan)
+        return _paired(job, [Opened(logs[0], plan).roles]) or job if _may_pair(plan) else job
+    truth_plan = Plan(_for_truth(truth[0], options), is_truth=True, ids=True, key_names=names)
+    wanted = {
+        *(columns_in(options.where) if options.where else ()),
+        *filter(None, [options.weight]),
+    }
+    offered = _among(wanted, Opened(truth[0], truth_plan).columns) if wanted else frozenset()
+    first = Opened(logs[0], replace(plan, optional_slices=options.by, from_truth=offered))
+    from_truth = offered - _among(offered, first.columns)
+    if options.weight in from_truth and options.truth_default is not None:
+        raise InputError(
+            f"The truth has the {option('weight')}, so the rows that take {option('truth_default')}"
+            " would have none. Put the weights in the logs."
+        )
+    elsewhere = tuple(name for name, column in first.roles.by if column is None)
+    truth_plan = replace(truth_plan, by_run=first.roles.has_runs, from_truth=from_truth)
+    listed = Opened(truth[0], replace(truth_plan, slices=elsewhere, optional_slices=elsewhere))
+    in_truth = tuple(name for name, column in listed.roles.by if column)
     own = tuple(name for name in options.by if name not in in_truth)
-    truth_plan = replace(truth_plan, slices=in_truth, by_run=bool(listed.run))
-    return Job(logs, replace(plan, slices=own), truth, truth_plan)
+    truth_plan = replace(truth_plan, slices=in_truth, by_run=bool(listed.roles.run))
+    has_lists = bool(options.y_score) and _has_lists(listed)
+    plan = replace(plan, slices=own, from_truth=from_truth, truth_has_lists=has_lists)
+    return Job(logs, plan, truth, truth_plan)
 
 
-def _has_ids(log: Log, plan: Plan) -> bool:
-    opened = Opened(log, plan)
-    try:
-        return not opened.roles.wide and bool(replace(plan, ids=True).roles(opened.columns).id)
-    except MissingColumnError:
-        return False
-    except InputError as error:
-        raise log.error(error.args[0]) from None
+def _among(names: Collection[str], columns: Sequence[str]) -> frozenset[str]:
+    return frozenset(name for name in names if loosely(name) in map(loosely, columns))
+
+
+def _has_lists(truth: Opened) -> bool:
+    """Scores then predict each label by its threshold, and not the top one."""
+    return next(truth.values(truth.roles.y_true[0])).dtype.is_nested()
+
+
+def _may_pair(plan: Plan) -> bool:
+    return bool(plan.options.baseline_models) and not (plan.ids or plan.options.count)
+
+
+def _paired(job: Job, roles: Collection[Roles]) -> Job | None:
+    has_ids = any(item.has_id_column and not item.wide for item in roles)
+    return job.with_plan(ids=True, ids_are_optional=True) if has_ids else None
+
+
+def revised(job: Job, roles: Collection[Roles], truth_roles: Collection[Roles]) -> Job | None:
+    """The job to do instead, now that the columns of all its logs are known."""
+    have_runs = [{item.has_run_column for item in side} for side in (roles, truth_roles)]
+    if all(map(any, have_runs)) and not all(map(all, have_runs)):
+        side = "logs" if False in have_runs[0] else "files of the truth"
+        raise InputError(
+            f"Only some {side} have a run, so it is unclear which labels go with which rows."
+            " Give a run to all of them, or to none."
+        )
+    return _paired(job, roles) if _may_pair(job.plan) and not job.plan.keys_only else None
 
 
 def _for_truth(log: Log, options: Options) -> Options:

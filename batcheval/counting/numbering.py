@@ -1,13 +1,13 @@
 """Number the examples from 0, so that joining on an id becomes indexing an array."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from batcheval.counting.hash_table import Keys, number_keys
+from batcheval.counting.id_spellings import with_rest
 from batcheval.logs.coded import distinct
 from batcheval.logs.factored import Factored
 from batcheval.logs.log import ID, ID_REST
@@ -20,25 +20,6 @@ class Numbering(NamedTuple):
 
     numbers: list[Array]
     size: int
-
-
-def with_one_id_type(pieces: Sequence[Factored]) -> list[Factored]:
-    """Where some ids are integers and none are words, 007 among the others is 7."""
-    texts = [piece.rows[ID_REST] for piece in pieces if ID_REST in piece.rows.columns]
-    if len(texts) in (0, len(pieces)):
-        return list(pieces)
-    has_integers = any(
-        piece.rows[ID].count() for piece in pieces if ID_REST not in piece.rows.columns
-    )
-    if has_integers and not any((rest % 2 == 1).any() for rest in texts):
-        return [replace(piece, rows=piece.rows.drop(ID_REST, strict=False)) for piece in pieces]
-    return [replace(piece, rows=with_rest(piece.rows)) for piece in pieces]
-
-
-def with_rest(rows: pl.DataFrame) -> pl.DataFrame:
-    return (
-        rows if ID_REST in rows.columns else rows.with_columns(pl.lit(0, pl.Int64).alias(ID_REST))
-    )
 
 
 class Ranks:

@@ -1,14 +1,18 @@
 """Ids that occur more than once for one model and run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from batcheval.counting.numbering import Numbering, Ranks, with_rest
+from batcheval.counting.counts import merged
+from batcheval.counting.id_spellings import with_rest
+from batcheval.counting.numbering import Numbering, Ranks
 from batcheval.counting.spill import together
+from batcheval.errors import InputError, option, printable, quote
 from batcheval.logs.factored import Factored
-from batcheval.logs.log import ID, ID_REST
+from batcheval.logs.log import ID, ID_REST, named
 from batcheval.logs.tally import Array
 from batcheval.logs.threads import each
 
@@ -41,14 +45,39 @@ def first_repeat(pieces: Sequence[Factored]) -> pl.DataFrame:
     return rows.filter(_SAME.is_duplicated() & pl.col(ID).is_not_null()).head(1)
 
 
-def settled(pieces: Sequence[Factored], duplicates: str) -> Factored:
+def settled(
+    pieces: Sequence[Factored], duplicates: str, slices: Sequence[str]
+) -> tuple[Factored, pl.DataFrame | None]:
+    """The rows that stay, and how many of each slice gave way to a row of another."""
     whole = together(pieces)
     rows = with_rest(whole.frame())
     if duplicates == "keep":
         # The second row of an id is paired with the baseline's second row of that id.
         rest = pl.col(ID_REST) + pl.int_range(pl.len()).over(_SAME) * 256
-        return Factored(
-            whole.kinds, whole.kind, whole.rows.with_columns(rows.select(rest).to_series())
+        return replace(whole, rows=whole.rows.with_columns(rows.select(rest).to_series())), None
+    is_first, has_id = duplicates == "first", pl.col(ID).is_not_null()
+    is_kept = _SAME.is_first_distinct() if is_first else _SAME.is_last_distinct()
+    kept = whole.take(rows.select(is_kept | ~has_id).to_series().arg_true().to_numpy())
+    if not slices:
+        return kept, None
+    own = pl.struct(named(*slices))
+    crossed = rows.filter(has_id, own != (own.first() if is_first else own.last()).over(_SAME))
+    return kept, merged(crossed.select(named("model", "run", *slices)))
+
+
+def refuse_restarting_ids(
+    crossed: pl.DataFrame, cells: pl.DataFrame, slices: Sequence[str]
+) -> None:
+    """A slice that loses most of its rows to others has ids of its own, and not repeats."""
+    keys = named("model", "run", *slices)
+    both = merged(crossed).join(
+        merged(cells.select(keys, "n")), on=keys, how="left", nulls_equal=True
+    )
+    lost = both.filter(pl.col("n") > pl.col("n_right").fill_null(1)).drop_nulls(named(*slices))
+    for row in lost.sort(keys).head(1).iter_rows(named=True):
+        name = ", ".join(f"{printable(name)} {quote(row[name])}" for name in slices)
+        raise InputError(
+            f"Most rows of {name} have the ids of another slice, so {option('duplicates')} would"
+            " drop them. If ids restart in each slice, set it to keep, or make them unique; if"
+            f" these rows are to go, leave them out with {option('where')}."
         )
-    is_kept = _SAME.is_first_distinct() if duplicates == "first" else _SAME.is_last_distinct()
-    return whole.take(rows.select(is_kept | pl.col(ID).is_null()).to_series().arg_true().to_numpy())

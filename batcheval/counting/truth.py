@@ -7,16 +7,19 @@ import numpy as np
 import polars as pl
 
 from batcheval.counting.counts import LISTED, merged
-from batcheval.counting.numbering import number, with_rest
+from batcheval.counting.id_spellings import with_rest
+from batcheval.counting.numbering import number
 from batcheval.counting.raw import RawCounts
 from batcheval.counting.spill import together
 from batcheval.logs.factored import Factored
-from batcheval.logs.log import ID, ID_REST, LOG, NO_VALUE, named
+from batcheval.logs.log import ID, ID_REST, LOG, NO_VALUE, WHERE, named
+from batcheval.logs.predicate import columns_in
 from batcheval.logs.roles import Plan
 from batcheval.logs.tally import Array, look_up
 from batcheval.logs.threads import each
+from batcheval.logs.where import meets
 
-_FOUND = "\x01found"
+_FOUND, _WANTED = "\x01found", "\x01wanted"
 
 
 class Truth:
@@ -34,62 +37,82 @@ class Truth:
         """Every row comes back once, with y_true and the truth's slices."""
         options, truth = self._plan.options, together(truths)
         numbers, size = number([truth, *pieces], self._plan.by_run, stride, options.cores)
-        chosen = self._choose(truth, numbers[0], size, raw)
-        listed = Factored(truth.kinds, chosen[chosen < truth.kinds.height], pl.DataFrame()).summed(
-            []
-        )
-        self._listed.append(listed.select(named(*self._keys, "n")))
+        rows = self._choose(truth, numbers[0], size, raw)
+        kinds = truth.kinds.height
+        others = np.array([kinds, kinds + 1], np.min_scalar_type(kinds + 1))
+        chosen = look_up(np.concatenate([truth.kind.astype(others.dtype), others]), rows)
+        truth = replace(truth, kinds=truth.kinds.with_columns(self._are_wanted(truth.kinds)))
+        listed = Factored(truth.kinds, chosen[chosen < kinds], pl.DataFrame()).summed([])
+        self._listed.append(listed.filter(_WANTED).select(named(*self._keys, "n")))
         # Two more rows stand for the examples that the truth does not list, and for rows with no
         # id.
-        others = {
+        unlisted = {
             "y_true": pl.Series([options.truth_default, None], dtype=pl.Categorical),
             _FOUND: False,
+            _WANTED: False,
         }
         table = truth.kinds.drop("run").with_columns(pl.lit(True).alias(_FOUND))
-        table = pl.concat([table, pl.DataFrame(others)], how="diagonal", rechunk=True)
+        table = pl.concat([table, pl.DataFrame(unlisted)], how="diagonal", rechunk=True)
+
+        weights = truth.rows.select(pl.col("^weight.*$").extend_constant(0, len(others)))
 
         def label(piece: Factored, examples: Array) -> Factored:
+            if weights.width:
+                own = weights[look_up(rows, examples)]
+                piece = replace(piece, rows=piece.rows.hstack(own))
             return piece.joined(table, look_up(chosen, examples))
 
         joined = each(label, pieces, numbers[1:], threads=options.cores)
         found = named("model", *self._keys)
         if options.duplicates:
-            rows = (
-                piece.frame()
-                .filter(_FOUND)
-                .select(found, pl.Series(ID, own).filter(piece.kinds[_FOUND].gather(piece.kind)))
+            matched = (
+                piece.frame().with_columns(pl.Series(ID, own)).filter(_WANTED).select(found, ID)
                 for piece, own in zip(joined, numbers[1:], strict=True)
             )
-            self._predicted.append(merged(pl.concat(rows).unique().drop(ID)))
+            self._predicted.append(merged(pl.concat(matched).unique().drop(ID)))
         else:
             cells = each(lambda piece: piece.summed([]), joined, threads=options.cores)
-            self._predicted.append(merged(pl.concat(cells).filter(_FOUND).select(found, "n")))
+            self._predicted.append(merged(pl.concat(cells).filter(_WANTED).select(found, "n")))
         is_listed = [
             (pl.col(_FOUND) & pl.col("y_true").is_not_null()).alias(LISTED)
         ] * self._per_log
         return [
-            replace(piece, kinds=piece.kinds.with_columns(is_listed).drop(_FOUND))
+            replace(piece, kinds=piece.kinds.with_columns(is_listed).drop(_FOUND, _WANTED))
             for piece in joined
         ]
 
+    def _are_wanted(self, kinds: pl.DataFrame) -> pl.Series:
+        """An example is missed only if `where` could keep a prediction for it."""
+        options = self._plan.options
+        if not options.where or not self._plan.filters_after_join:
+            return pl.repeat(True, kinds.height, eager=True).alias(_WANTED)
+        unknown = columns_in(options.where).keys() - self._plan.from_truth
+        columns = where_columns(kinds).with_columns(
+            pl.lit(None, pl.String).alias(name) for name in unknown
+        )
+        test = f"({options.where}\n) IS NOT FALSE" if unknown else options.where
+        return meets(test, columns, options.timezone).alias(_WANTED)
+
     def _choose(self, truth: Factored, examples: Array, size: int, raw: RawCounts) -> Array:
-        """The kind of the row that speaks for each example: one with a label, if there is one."""
-        options, kinds = self._plan.options, truth.kinds.height
-        chosen = np.full(size + 1, kinds, np.min_scalar_type(kinds + 1))
-        chosen[examples] = truth.kind
-        if np.count_nonzero(chosen < kinds) < len(truth):
+        """The row that speaks for each example: one with a label, if there is one.
+
+        The two numbers after the last row stand for an example that is not listed, and for none.
+        """
+        options, count = self._plan.options, len(truth)
+        rows = np.full(size + 1, count, np.min_scalar_type(count + 1))
+        rows[examples] = np.arange(count, dtype=rows.dtype)
+        if np.count_nonzero(rows < count) < count:
             text = truth.kinds["y_true"].cast(pl.String)
             is_label = ~text.str.to_lowercase().is_in(NO_VALUE) & ~text.is_in(options.missing)
             labelled = np.flatnonzero(look_up(is_label.fill_null(False).to_numpy(), truth.kind))
-            rows, own = np.zeros(size + 1, np.intp), examples[labelled]
+            own, labelled = examples[labelled], labelled.astype(rows.dtype)
             rows[own] = labelled
             (np.minimum if options.duplicates == "first" else np.maximum).at(rows, own, labelled)
-            chosen[own] = truth.kind[rows[own]]
             if options.duplicates not in ("first", "last"):
-                others = np.where(examples < size, chosen[examples], truth.kind)
+                others = np.where(examples < size, truth.kind[rows[examples]], truth.kind)
                 note_clashes(truth, truth.kinds["y_true"], others, raw)
-        chosen[size] = kinds + 1
-        return chosen
+        rows[size] = count + 1
+        return rows
 
     @property
     def matches_nothing(self) -> bool:
@@ -114,6 +137,12 @@ class Truth:
             .filter(pl.col("unpredicted") > 0)
         )
         raw.cells.append(lacking.with_columns([pl.lit(None, pl.UInt32).alias(LOG)] * self._per_log))
+
+
+def where_columns(kinds: pl.DataFrame) -> pl.DataFrame:
+    """Those that came along for a `where` that needs both sides, under their own names."""
+    carried = (column for column in kinds if column.name.startswith(WHERE))
+    return pl.DataFrame([column.alias(column.name.removeprefix(WHERE)) for column in carried])
 
 
 def note_clashes(piece: Factored, labels: pl.Series, places: Array, raw: RawCounts) -> None:

@@ -9,43 +9,49 @@ import polars as pl
 from batcheval.logs.log import ID, ID_REST
 from batcheval.logs.values import as_text, bad_value, blank_as_null
 
+# The ID_REST of `NA`, which among numbers is how R writes no value.
+NA_REST = -2
+_LONGEST_NUMBER = 30
+
 
 def id_columns(column: pl.Series) -> dict[str, pl.Series]:
-    """7, 7.0 and '7' are one id.
+    """7, 7.0 and '7' are one id, whatever the other rows hold.
 
-    ID_REST is 0 for it, even for a code like 007, and odd for words.
+    ID_REST is 0 for it, twice the width for a code like 007, and odd for words.
     """
-    ids = _whole_or_text(column)
-    if ids.dtype != pl.String:
-        narrow = ids.cast(pl.Int32, strict=False)
-        return {ID: narrow if narrow.null_count() == ids.null_count() else ids}
-    first, second = (ids.hash(seed).reinterpret(signed=True) for seed in (1, 2))
-    second |= 1
-    # Only text that sorts before the letters, and is short, can be a number.
-    if ids.has_nulls() or (ids.filter(ids < ":").str.len_bytes() <= 30).any():
-        numbers = ids.cast(pl.Int64, strict=False)
-        is_number = numbers.is_not_null() | ids.is_null()
-        padding = ids.str.len_bytes().cast(pl.Int64) - numbers.cast(pl.String).str.len_bytes()
-        first = numbers.zip_with(is_number, first)
-        second = (2 * padding.fill_null(0)).zip_with(is_number, second)
-    return {ID: first, ID_REST: second}
-
-
-def _whole_or_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128):
-        return column.cast(pl.Int64)
     if column.dtype.is_float() and (is_inexact := column.abs().fill_nan(0) > 2**53).any():
         raise bad_value(column, is_inexact, "an id too long for a float. Save ids as text.")
-    text = blank_as_null(as_text(column))
-    if not text.head(64).str.contains(r"^\s*-?\d+(\.0*)?\s*$|^NA$").all():
-        return text
-    numbers = text.cast(pl.Int64, strict=False)
-    if numbers.null_count() > text.null_count():
-        bare = text.str.strip_chars().str.replace(r"^(-?\d+)\.0*$", "$1")
-        bare = bare.set((bare == "NA").fill_null(False), None)
-        numbers = bare.cast(pl.Int64, strict=False)
-        if numbers.null_count() > bare.null_count():
-            return text
-        text = bare
-    is_code = text.str.starts_with("0") & (text.str.len_bytes() > 1)
-    return text if is_code.any() else numbers
+    if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
+        return {ID: _narrowed(column.cast(pl.Int64))}
+    text = blank_as_null(as_text(column).str.strip_chars())
+    # Only text that sorts before the letters, and is short, can be a number.
+    short = text.filter((text < ":") | (text == "NA")).str.len_bytes() <= _LONGEST_NUMBER
+    if text.count() and not text.has_nulls() and not short.any():
+        return _hashed(text)
+    digits, numbers = text, text.cast(pl.Int64, strict=False)
+    if numbers.null_count() > text.null_count() and text.str.contains(".", literal=True).any():
+        digits = text.str.replace(r"\.0*$", "")
+        numbers = digits.cast(pl.Int64, strict=False)
+    width = digits.str.len_bytes().cast(pl.Int64)
+    is_code = (digits.str.starts_with("0") & (width > 1)).fill_null(False)
+    is_number = numbers.is_not_null() | text.is_null()
+    if is_number.all() and not is_code.any():
+        return {ID: _narrowed(numbers)}
+    rest = (2 * width * is_code).fill_null(0)
+    if is_number.all():
+        return {ID: numbers, ID_REST: rest}
+    hashed, is_na = _hashed(text), (text == "NA").fill_null(False)
+    return {
+        ID: numbers.zip_with(is_number, hashed[ID]),
+        ID_REST: rest.zip_with(is_number, hashed[ID_REST]).set(is_na, NA_REST),
+    }
+
+
+def _hashed(text: pl.Series) -> dict[str, pl.Series]:
+    first, second = (text.hash(seed).reinterpret(signed=True) for seed in (1, 2))
+    return {ID: first, ID_REST: second | 1}
+
+
+def _narrowed(ids: pl.Series) -> pl.Series:
+    narrow = ids.cast(pl.Int32, strict=False)
+    return narrow if narrow.null_count() == ids.null_count() else ids

@@ -20,6 +20,7 @@ ID = "\x01id"
 ID_REST = "\x01id rest"
 TIME = "\x01time"
 KEPT = "\x01kept"
+WHERE = "\x01where:"
 SCORE = "\x01score:"
 
 # How "no value" is written among numbers, in lower case.

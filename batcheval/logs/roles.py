@@ -8,6 +8,7 @@ from functools import lru_cache
 import polars as pl
 
 from batcheval.errors import InputError, listing, option, quote, suggestion
+from batcheval.logs.keys import KeyNames
 from batcheval.logs.label_sets import without_affixes
 from batcheval.logs.log import KEPT, TWIN
 from batcheval.logs.predicate import columns_in
@@ -40,6 +41,10 @@ class Plan:
     # Whether a truth is joined on its run, if it has one.
     by_run: bool = True
     ids: bool = False
+    # Whether a log may lack them, as it may where they serve only for pairing.
+    ids_are_optional: bool = False
+    # As text, for what must outlast this process. Otherwise ids are integers and hashes.
+    ids_as_written: bool = False
     scores: bool = False
     # Only to learn which models and runs a log holds.
     keys_only: bool = False
@@ -50,11 +55,25 @@ class Plan:
     # The only combinations of these columns to keep.
     only: pl.DataFrame | None = None
     day_first: bool | None = None
+    # The columns of `where` and `weight` that the truth has, and the logs do not.
+    from_truth: frozenset[str] = frozenset()
+    truth_has_lists: bool = False
+    # Whether counts say which log they are from, if it has ids that could prove it a copy.
+    seeks_copies: bool = False
+    key_names: KeyNames = field(default_factory=KeyNames)
     _resolved: dict[tuple[str, ...], "Roles"] = field(default_factory=dict, init=False)
 
     @property
     def joins(self) -> bool:
         return self.options.truth is not None or self.options.align == "rows"
+
+    @property
+    def filters_after_join(self) -> bool:
+        where = self.options.where
+        return bool(where and self.from_truth.intersection(columns_in(where)))
+
+    def tells_logs_apart(self, roles: "Roles") -> bool:
+        return self.per_log or (self.seeks_copies and roles.has_id_column)
 
     def keeps(self, frame: pl.DataFrame) -> pl.Series:
         """Which of these rows `only` allows."""
@@ -65,6 +84,11 @@ class Plan:
             wanted, on=self.only.columns, how="left", nulls_equal=True, maintain_order="left"
         )
         return found[KEPT].is_not_null()
+
+    def has_ids(self, columns: Sequence[str]) -> bool:
+        """Whether some column has the name that was given for ids, or a usual one."""
+        names = [self.options.id] if self.options.id else USUAL_NAMES["id"].split()
+        return not set(map(loosely, names)).isdisjoint(map(loosely, columns))
 
     def roles(self, columns: Sequence[str]) -> "Roles":
         """Raises an error that continues a sentence begun with the log's name."""
@@ -90,6 +114,9 @@ class Roles:
     # Several label columns are either one a label or one a model.
     indicators: bool = False
     wide: bool = False
+    # What the log has, whether or not the plan uses it.
+    has_id_column: bool = False
+    has_run_column: bool = False
 
     @property
     def has_runs(self) -> bool:
@@ -182,11 +209,24 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
         (name, (columns.optional if name in plan.optional_slices else columns.required)(name, "by"))
         for name in plan.slices
     )
-    id_column = _id(columns, plan) if plan.ids and options.align != "rows" else None
+    has_id = plan.has_ids(columns.names)
+    needs_id = plan.ids and options.align != "rows" and (has_id or not plan.ids_are_optional)
+    id_column = _id(columns, plan) if needs_id else None
+
+    def is_here(name: str) -> bool:
+        return (name in plan.from_truth) == plan.is_truth
+
+    predicate = filter(is_here, columns_in(options.where) if options.where else ())
+    where = tuple((name, columns.required(name, "where")) for name in predicate)
+    weight = columns.given(options.weight, "weight") if is_here(options.weight or "") else None
     if plan.is_truth:
-        run = columns.optional(options.run or "run", "run") if plan.by_run else None
-        y_true = _truth_labels(columns, options, [id_column, run, *dict(by).values()])
-        return Roles(y_true, run=run, id=id_column, by=by, indicators=len(y_true) > 1)
+        found = columns.optional(options.run or "run", "run")
+        run = found if plan.by_run else None
+        y_true = _truth_labels(columns, options, [id_column, run, weight, *dict(by).values()])
+        return Roles(
+            y_true, run=run, id=id_column, weight=weight, by=by, where=where,
+            indicators=len(y_true) > 1, has_run_column=bool(found),
+        )  # fmt: skip
 
     time = columns.given(options.time, "time")
     if options.every and not time and not (time := columns.usual("time")):
@@ -200,7 +240,7 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
             f" from a column of times with {option('time')},"
             f" or give one with {option('set')} run=NAME."
         )
-    weight, count = columns.given(options.weight, "weight"), columns.given(options.count, "count")
+    count = columns.given(options.count, "count")
     taken = [model, run, time, id_column, weight, count, *dict(by).values()]
     y_true, y_pred, y_score = _labels(columns, options, taken)
     indicators = len(y_true) > 1 or (options.truth is not None and _are_several(options.y_true))
@@ -208,18 +248,9 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
     if wide and options.model:
         raise InputError(f"has one column a model, so {option('model')} has no use. Leave it out.")
     y_score = _one_a_model(y_score, y_pred) if wide and y_score else y_score
-    predicate = columns_in(options.where) if options.where else ()
-    for name in predicate if options.truth is not None else ():
-        if not columns.optional(name, "where"):
-            raise MissingColumnError(
-                f"has no column {quote(name)} (it has: {listing(columns.names)}),"
-                f" and {option('where')}"
-                f" does not see the truth's. Correct it, or slice with {option('by')}."
-            )
-    where = tuple((name, columns.required(name, "where")) for name in predicate)
     return Roles(
         y_true, y_pred, y_score, None if wide else model, run, time, id_column, weight, count,
-        by, where, indicators, wide,
+        by, where, indicators, wide, has_id, bool(run or time),
     )  # fmt: skip
 
 

@@ -10,7 +10,20 @@ from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs import label_sets, times, values
 from batcheval.logs.coded import recode
 from batcheval.logs.ids import id_columns
-from batcheval.logs.log import ID, ID_REST, KEPT, LOG, ROWS, SCORE, TIME, TWIN, Log, Reader, named
+from batcheval.logs.log import (
+    ID,
+    ID_REST,
+    KEPT,
+    LOG,
+    ROWS,
+    SCORE,
+    TIME,
+    TWIN,
+    WHERE,
+    Log,
+    Reader,
+    named,
+)
 from batcheval.logs.roles import Plan, Roles
 from batcheval.logs.where import meets
 
@@ -87,7 +100,8 @@ def shape(
     """
     _check_twins(raw)
     source = _Source(raw, reader, plan)
-    is_kept = source.meets_where(roles) if plan.options.where and not plan.is_truth else None
+    filters_here = plan.options.where and not plan.is_truth and not plan.filters_after_join
+    is_kept = source.meets_where(roles) if filters_here else None
     # With a separate truth, a row that `where` drops still shows that its example was predicted.
     if is_kept is not None and (plan.keys_only or not plan.joins):
         source, is_kept = _Source(raw.filter(is_kept), reader, plan), None
@@ -102,9 +116,16 @@ def shape(
             columns["run"] = runs[0].gather(runs[1])
     if is_kept is not None:
         columns[KEPT] = is_kept
+    elif plan.filters_after_join and not plan.keys_only:
+        columns |= {WHERE + item.name: values.as_coded(item) for item in source.for_where(roles)}
+    if plan.ids and plan.ids_are_optional and not roles.id:
+        by_row[ID] = pl.repeat(
+            None, len(apart) if apart else raw.height, dtype=pl.Int32, eager=True
+        )
     if roles.id:
-        by_row |= id_columns(each.text_or_typed(roles.id))
-    if plan.per_log:
+        ids = each.text_or_typed(roles.id)
+        by_row |= {ID: values.as_text(ids)} if plan.ids_as_written else id_columns(ids)
+    if plan.tells_logs_apart(roles):
         columns[LOG] = raw[LOG]
     if plan.keys_only:
         models = dict.fromkeys(roles.y_pred if roles.wide else (), columns["model"])
@@ -127,7 +148,7 @@ def shape(
             column.cast(pl.Float32) if raw[column.name].dtype == pl.Float32 else column
             for column in scores
         ]
-        is_list = bool(roles.y_true) and raw[roles.y_true[0]].dtype.is_nested()
+        is_list = plan.truth_has_lists or any(raw[name].dtype.is_nested() for name in roles.y_true)
         as_set = roles.indicators or is_list or plan.options.label_separator is not None
         made = label_sets.from_scores(as_written, columns["model"], plan.options, as_set)
         columns["y_pred"] = values.as_coded(made)
@@ -152,11 +173,13 @@ class _Source:
             return column
         return values.blank_as_null(column.cast(pl.String).str.strip_chars())
 
-    def meets_where(self, roles: Roles) -> pl.Series:
+    def for_where(self, roles: Roles) -> list[pl.Series]:
         columns = [self.text_or_typed(column).alias(name) for name, column in roles.where]
-        if self._reader.separator == ";":
-            columns = list(map(values.with_decimal_point, columns))
-        table = pl.DataFrame(columns or [self.raw[LOG]])
+        is_european = self._reader.separator == ";"
+        return list(map(values.with_decimal_point, columns)) if is_european else columns
+
+    def meets_where(self, roles: Roles) -> pl.Series:
+        table = pl.DataFrame(self.for_where(roles) or [self.raw[LOG]])
         options = self._plan.options
         return meets(options.where or "", table, options.timezone)
 
@@ -164,16 +187,19 @@ class _Source:
         sources = {"model": roles.model, "run": roles.run} | dict(roles.by)
         if self._plan.is_truth:
             del sources["model"]
-        return {name: self._key(column, DEFAULT_KEYS.get(name)) for name, column in sources.items()}
+        return {key: self._key(key, column) for key, column in sources.items()}
 
-    def _key(self, name: str | None, default: str | None) -> pl.Series:
+    def _key(self, key: str, name: str | None) -> pl.Series:
         if name is None:
-            one = pl.Series([default], dtype=pl.Categorical)
+            one = pl.Series([DEFAULT_KEYS.get(key)], dtype=pl.Categorical)
             return one.new_from_index(0, self.raw.height)
 
         column = values.as_coded(self.raw[name])
         if self._reader.typed_by_people and values.may_be_untidy(column):
             column = recode(column, values.tidy_keys)
+        # Thresholds and `only` go by name. Slices can wait until they are counted.
+        if key in DEFAULT_KEYS and (self._plan.only is not None or self._plan.options.threshold):
+            column = self._plan.key_names.of(key, column)
         return values.blank_as_null(column)
 
     def amounts(self, roles: Roles) -> dict[str, pl.Series]:

@@ -11,7 +11,8 @@ import polars as pl
 
 from batcheval.errors import InputError, option, quote
 from batcheval.logs import times
-from batcheval.logs.formats import open_reader
+from batcheval.logs.changes import Watch
+from batcheval.logs.formats import format_of, open_reader
 from batcheval.logs.log import TWIN, Log, Piece, Reader, Request
 from batcheval.logs.roles import MissingColumnError, Plan, Roles, loosely
 from batcheval.logs.rows import Rows, shape, with_constants
@@ -80,7 +81,8 @@ class Opened:
             (roles.time and plan.per_log)
             or roles.wide
             or roles.indicators
-            or plan.options.where
+            or roles.where
+            or (plan.options.where and not plan.is_truth)
             or keys & {*numbers}
         )
         is_whole = {*needed} & {*numbers} <= {*columns} <= {*needed}
@@ -129,7 +131,11 @@ class Opened:
         """At least one, so that a log with no rows still has its columns."""
         request = request or self.request()
         with reading(self.log):
-            pieces = self.reader.pieces(request)
+            if self.log.span is None or format_of(self.log) == "text":
+                pieces = self.reader.pieces(request)
+            else:
+                by_row = replace(request, collapse=False, factor=False)
+                pieces = _rows_within(self.log.span, self.reader.pieces(by_row))
             yield next(pieces, pl.DataFrame(schema=dict.fromkeys(request.columns, pl.String)).clone)
             yield from pieces
 
@@ -137,6 +143,14 @@ class Opened:
         with reading(self.log):
             raw = piece()
         return self.rows(raw)
+
+
+def _rows_within(span: range, pieces: Iterable[Piece]) -> Iterator[Piece]:
+    seen = 0
+    for piece in pieces:
+        rows = cast(pl.DataFrame, piece())
+        yield rows[max(span.start - seen, 0) : max(span.stop - seen, 0)].clone
+        seen += rows.height
 
 
 def scan(logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T]) -> Iterator[T]:
@@ -164,13 +178,14 @@ def _tasks(
         for bundle in _bundles(alike, most if kind else 0):
             if kind:
                 advance(sum(log.size for log in bundle))
-                yield partial(_read_small, bundle, plan, reduce)
+                yield partial(_read_bundle, bundle, plan, reduce)
                 continue
-            opened, done = Opened(bundle[0], plan), 0.0
-            for piece in opened.pieces():
-                advance(opened.log.size * (opened.reader.done - done))
-                done = opened.reader.done
-                yield partial(_read_piece, opened, piece, reduce)
+            with (watch := Watch(bundle)):
+                opened, done = Opened(bundle[0], plan), 0.0
+                for piece in opened.pieces():
+                    advance(opened.log.size * (opened.reader.done - done))
+                    done = opened.reader.done
+                    yield partial(_read_piece, opened, piece, watch, reduce)
             advance(opened.log.size * (1 - done))
 
 
@@ -185,8 +200,14 @@ def _bundles(logs: Iterable[Log], most: int) -> Iterator[list[Log]]:
         yield bundle
 
 
-def _read_piece(opened: Opened, piece: Piece, reduce: Callable[[Rows], T]) -> list[T]:
-    return [reduce(opened.read(piece))]
+def _read_piece(opened: Opened, piece: Piece, watch: Watch, reduce: Callable[[Rows], T]) -> list[T]:
+    with watch:
+        return [reduce(opened.read(piece))]
+
+
+def _read_bundle(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
+    with Watch(logs):
+        return _read_small(logs, plan, reduce)
 
 
 def _read_small(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
@@ -200,7 +221,10 @@ def _read_small(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> lis
             try:
                 with reading(opened.log):
                     raw, taken = read_alike(
-                        cast("ParquetReader", opened.reader), logs, opened.request(), plan.per_log
+                        cast("ParquetReader", opened.reader),
+                        logs,
+                        opened.request(),
+                        plan.tells_logs_apart(opened.roles),
                     )
                 results += [reduce(opened.rows(raw, logs[:taken]))] if taken else []
             except InputError:

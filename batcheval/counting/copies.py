@@ -1,0 +1,77 @@
+"""Find a log that holds the same rows as others, as a compaction does beside its shards.
+
+A log's signature is a sum over its rows, so a copy's is the sum of its originals'. The counts give
+one for free. Only logs that it puts in doubt are read again, for one that covers their ids.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from batcheval.counting.counts import MEASURES
+from batcheval.counting.id_spellings import with_rest
+from batcheval.errors import InputError, option, printable, quote
+from batcheval.logs.log import ID, LOG, TIME, Log, named
+from batcheval.logs.roles import Plan
+from batcheval.logs.rows import Rows
+from batcheval.logs.scan import scan
+
+_RUN = ["model", "run"]
+# A compaction is larger than its shards, so only each run's largest logs are tried as one.
+_LARGEST = 8
+
+
+def signatures(cells: pl.DataFrame) -> pl.DataFrame:
+    """One row a log, model and run. Rows with no column `n` count once."""
+    content = sorted(set(cells.columns) - {LOG, *_RUN, *MEASURES})
+    hashes = cells.select(named(*content)).hash_rows().cast(pl.Int128) + 1
+    n = cells["n"] if "n" in cells.columns else 1
+    return cells.select(LOG, *_RUN, signature=hashes * n).group_by(LOG, *_RUN).sum()
+
+
+def _in_doubt(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The signatures of the runs in which a log, or the first half, adds up as others do."""
+    own, total = pl.col("signature"), pl.col("total")
+    logs = pl.concat(parts).group_by(LOG, *_RUN).sum().filter(pl.len().over(_RUN) > 1, own > 0)
+    logs = logs.sort(LOG).with_columns(total=own.cum_sum().over(_RUN))
+    # A stretch of neighbouring logs adds up to the difference of two running totals.
+    starts = logs.select(*_RUN, start=total - own, first=LOG)
+    largest = logs.filter(own.rank("ordinal", descending=True).over(_RUN) <= _LARGEST)
+    stretches = largest.join(starts, on=_RUN, nulls_equal=True).filter(
+        pl.col("first") != pl.col(LOG)
+    )
+    stretches = stretches.with_columns(total=pl.col("start") + own).join(
+        logs, on=[*_RUN, "total"], how="semi", nulls_equal=True
+    )
+    halves = logs.filter(
+        pl.struct(*_RUN, own).is_duplicated() | (2 * total == total.max().over(_RUN))
+    )
+    copies = pl.concat([stretches.select(LOG, *_RUN), halves.select(LOG, *_RUN)])
+    found = copies.group_by(_RUN).agg(copy=pl.min(LOG))
+    return logs.join(found, on=_RUN, nulls_equal=True).sort(*_RUN, LOG)
+
+
+def refuse_copies(
+    parts: Sequence[pl.DataFrame], find: Callable[[int], Log | None], plan: Plan, remedy: str
+) -> None:
+    """`parts` are signatures of counts, and `find` gives each log that can still be read."""
+    if not parts or (doubted := _in_doubt(parts)).is_empty():
+        return
+    only = doubted.select(LOG, pl.col(_RUN).cast(pl.Categorical))
+    plan = replace(plan, ids=True, ids_are_optional=True, per_log=True, only=only)
+
+    def with_ids(rows: Rows) -> pl.DataFrame:
+        frame = pl.concat(with_rest(piece.frame()) for piece in rows.factored()).drop_nulls(ID)
+        frame = frame.drop(TIME, strict=False).with_columns(pl.col(ID).cast(pl.Int64))
+        return signatures(frame.filter(plan.keeps(frame)))
+
+    logs = list(filter(None, map(find, only[LOG].unique().sort())))
+    confirmed = _in_doubt(list(scan(logs, plan, with_ids))) if logs else doubted.clear()
+    for number, model, run in confirmed.select("copy", *_RUN).head(1).rows():
+        copy = next(log for log in logs if log.number == number)
+        raise InputError(
+            f"{printable(copy.name)} has the same ids and labels as other logs of model"
+            f" {quote(model)} in run {quote(run)}, as a copy or a compaction would. {remedy}, or"
+            f" set {option('duplicates')} to first."
+        )
