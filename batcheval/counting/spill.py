@@ -1,6 +1,5 @@
 """Hold rows that must meet each other: in memory while they are few, else in buckets on disk."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from batcheval.logs.factored import Factored
+from batcheval.logs.scratch import Scratch
 from batcheval.logs.tally import Array, look_up
 
 MEMORY_BYTES = 1 << 29
@@ -27,7 +27,7 @@ class Spill:
         self._bucket = bucket
         self._held: Sides = defaultdict(list)
         self._bytes = 0
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folder: Scratch | None = None
         self._files: dict[int, list[tuple[str, Path]]] = defaultdict(list)
 
     def __enter__(self) -> "Spill":
@@ -50,14 +50,14 @@ class Spill:
             self._write()
 
     def _write(self) -> None:
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="batcheval-")
+        self._folder = self._folder or Scratch()
         for side, pieces in self._held.items():
             for batch in rebatched(pieces, 8 * _BATCH_ROWS):
                 buckets = self._bucket(batch).astype(np.uint8)
                 ends = np.cumsum(np.bincount(buckets))[:-1]
                 for bucket, rows in enumerate(np.split(np.argsort(buckets, kind="stable"), ends)):
                     if len(rows):
-                        path = Path(self._folder.name, f"{bucket}-{len(self._files[bucket])}")
+                        path = self._folder.path / f"{bucket}-{len(self._files[bucket])}"
                         _save(batch.take(rows), path)
                         self._files[bucket].append((side, path))
         self._bytes = 0
