@@ -3,8 +3,8 @@
 import json
 import os
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -14,7 +14,10 @@ import duckdb
 import polars as pl
 
 from batcheval.errors import InputError, printable, reason
+from batcheval.history.sharing import copy_privately
+from batcheval.history.sharing import locked as locked
 from batcheval.logs.predicate import OFFLINE, literal, register
+from batcheval.logs.scratch import Scratch, removing
 
 FORMAT = 2
 # What makes each earlier format into the next one. Any of them can be read as it is.
@@ -25,6 +28,14 @@ _MIGRATIONS = {
         DELETE FROM _store.facts WHERE name = 'truth';
     """,
 }
+# READ_ONLY guards only the database, and the first of these still allows the files beside it.
+# The history stays readable because it is open already.
+_QUERY_SETTINGS = """
+    SET enable_external_access = false;
+    SET disabled_filesystems = 'LocalFileSystem';
+    SET TimeZone = 'UTC';
+    SET lock_configuration = true;
+"""
 
 
 class Store:
@@ -97,9 +108,13 @@ def among(column: str, values: Iterable[str | None]) -> str:
     return f"({' OR '.join(tests) or 'false'})"
 
 
-def _connect(path: Path | str, settings: str, threads: int | None) -> duckdb.DuckDBPyConnection:
+def _connect(
+    path: Path, settings: str, threads: int | None, spill_to: Path | str = ""
+) -> duckdb.DuckDBPyConnection:
+    # Left to itself, DuckDB would spill into the current folder, for anyone to read.
+    config = OFFLINE | {"temp_directory": str(spill_to)}
     # Attached to an engine of its own, which knows nothing of earlier versions of the file.
-    connection = duckdb.connect(config=OFFLINE | ({"threads": threads} if threads else {}))
+    connection = duckdb.connect(config=config | ({"threads": threads} if threads else {}))
     try:
         connection.execute(
             f"ATTACH {literal(str(path))} AS history (TYPE duckdb, {settings}); USE history"
@@ -123,9 +138,7 @@ def reading(path: Path, threads: int | None = None) -> Iterator[Store]:
                 if "lock" not in str(error):
                     raise
                 # Someone has it open for writing, as root may despite its permissions.
-                copy = shutil.copyfile(
-                    path, Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy")
-                )
+                copy = shutil.copyfile(path, stack.enter_context(Scratch()) / "copy")
                 connection = stack.enter_context(_connect(copy, "READ_ONLY", threads))
             store = Store(connection)
         except duckdb.CatalogException:
@@ -143,51 +156,42 @@ def reading(path: Path, threads: int | None = None) -> Iterator[Store]:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The system lets go of the lock when its holder dies, so nothing needs cleaning up."""
-    from filelock import FileLock
-
-    with FileLock(path.with_name(f".{path.name}.lock")):
-        yield
-
-
-@contextmanager
 def committing(path: Path, threads: int | None = None) -> Iterator[Store]:
     """Changes a copy and renames it into place. The caller holds the lock."""
     draft = path.with_name(f".{path.name}.draft")
-    leftovers = (draft, draft.with_name(draft.name + ".wal"))
-    _remove(leftovers)
+    wal = draft.with_name(draft.name + ".wal")
     try:
-        is_new = not path.exists()
-        if not is_new:
-            shutil.copyfile(path, draft)
-        with _connect(draft, "STORAGE_VERSION 'v1.4.0'", threads) as connection:
-            if is_new:
-                connection.execute(files(__package__).joinpath("schema.sql").read_text())
-            for version in range(Store(connection).facts.get("format", FORMAT), FORMAT):
-                connection.execute(_MIGRATIONS[version])
-            connection.begin()
-            store = Store(connection)
-            yield store
-            store.remember(format=FORMAT, revision=store.facts.get("revision", 0) + 1)
-            connection.commit()
-            # On a full disk, closing alone can report success and lose the commit.
-            connection.execute("CHECKPOINT history")
-        _sync(draft)
-        draft.chmod((draft if is_new else path).stat().st_mode & 0o555)
-        draft.replace(path)
-        _sync(path.parent)
+        for leftover in (draft, wal):
+            leftover.unlink(missing_ok=True)
+        with removing(draft), removing(wal), Scratch() as spill_to:
+            is_new = not path.exists()
+            if not is_new:
+                copy_privately(path, draft)
+            with _connect(draft, "STORAGE_VERSION 'v1.4.0'", threads, spill_to) as connection:
+                # DuckDB would make its log readable for everyone, and anew after each checkpoint.
+                wal.touch(0o600)
+                connection.execute("SET checkpoint_threshold = '1TB'")
+                if is_new:
+                    connection.execute(files(__package__).joinpath("schema.sql").read_text())
+                for version in range(Store(connection).facts.get("format", FORMAT), FORMAT):
+                    connection.execute(_MIGRATIONS[version])
+                connection.begin()
+                store = Store(connection)
+                yield store
+                store.remember(format=FORMAT, revision=store.facts.get("revision", 0) + 1)
+                connection.commit()
+                # On a full disk, closing alone can report success and lose the commit.
+                connection.execute("CHECKPOINT history")
+            _sync(draft)
+            # A new history is read-only, so that no client opens it for writing by accident.
+            mode = draft.stat().st_mode & ~0o222 if is_new else path.stat().st_mode
+            draft.chmod(stat.S_IMODE(mode))
+            draft.replace(path)
+            _sync(path.parent)
     except (OSError, duckdb.OperationalError, duckdb.FatalException) as error:
         raise OSError(
             f"Cannot write {printable(path)}, which is as it was: {reason(error)}."
         ) from error
-    finally:
-        _remove(leftovers)
-
-
-def _remove(paths: Sequence[Path]) -> None:
-    for path in paths:
-        path.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:
@@ -209,8 +213,13 @@ def query(path: Path, sql: str, parameters: Any = None, threads: int | None = No
                 raise InputError(
                     "A history is read-only: give a query such as SELECT * FROM latest."
                 )
-            store.connection.execute("SET TimeZone = 'UTC'")
+            store.connection.execute(_QUERY_SETTINGS)
             table = store.connection.sql(sql, params=parameters).pl()
+        except duckdb.PermissionException:
+            raise InputError(
+                "A query on a history is read-only, and reaches no other file. To use other files,"
+                " attach the history in DuckDB itself."
+            ) from None
         except duckdb.Error as error:
             detail = " ".join(str(error).partition("\n\nLINE")[0].split())
             raise InputError(f"The query failed. {printable(detail)}") from None
