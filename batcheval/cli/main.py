@@ -2,15 +2,15 @@
 
 import gc
 import logging
-import os
 import sys
 import traceback
 from typing import NoReturn
 
 import click
 
-from batcheval.cli import keeping, scoring
+from batcheval.cli import keeping, process, scoring
 from batcheval.errors import InputError, as_flags, log, printable
+from batcheval.logs import scratch
 
 
 @click.group(
@@ -30,6 +30,7 @@ from batcheval.errors import InputError, as_flags, log, printable
 @click.version_option(package_name="batcheval-engine", prog_name="batcheval")
 def batcheval() -> None:
     """Score prediction logs, keep their metric history, and compare models against baselines."""
+    scratch.remove_abandoned()
 
 
 class _Notices(logging.Handler):
@@ -50,9 +51,6 @@ def run(arguments: list[str]) -> int:
         return 2
     except click.exceptions.Exit as done:
         return done.exit_code
-    except BrokenPipeError:
-        # Whoever was reading has what they wanted; Python must not flush to them again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return _fail("Interrupted.", 3)
     except (OSError, MemoryError) as error:
@@ -71,7 +69,8 @@ def _fail(message: str, status: int) -> int:
 
 
 def main() -> NoReturn:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    process.guard_streams()
+    process.stop_on_ctrl_c()
     # Importing and leaving would otherwise spend much of a short command collecting garbage.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])

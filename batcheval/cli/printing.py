@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -64,10 +63,8 @@ def show_gates(checked: "Checked", format: str | None = None, output: str | None
         for text in gate_failures(checked, 0 if is_data else MOST_ROWS)
         for line in wrapped(text, width(), "FAIL ", "     ")
     ]
-    # A closed pipe must not turn a failure into a pass.
-    with suppress(BrokenPipeError):
-        if is_data:
-            show(checked.failures, format, output)
-        click.echo("\n".join(lines + wrapped(gate_verdict(checked), width())), err=is_data)
+    if is_data:
+        show(checked.failures, format, output)
+    click.echo("\n".join(lines + wrapped(gate_verdict(checked), width())), err=is_data)
     if not checked:
         raise click.exceptions.Exit(1)

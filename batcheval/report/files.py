@@ -1,6 +1,8 @@
 """Tables as CSV, JSON, Markdown and Parquet, never rounded or cut where a machine reads them."""
 
+import io
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -78,12 +80,15 @@ def _markdown(table: pl.DataFrame) -> str:
 
 def write(path: str | os.PathLike[str], content: str | pl.DataFrame) -> None:
     """Text as it is, a table as Parquet."""
+    data = io.BytesIO()
+    if isinstance(content, str):
+        data.write(content.encode())
+    else:
+        content.write_parquet(data)
     try:
-        with open(path, "wb") as file:
-            if isinstance(content, str):
-                file.write(content.encode())
-            else:
-                content.write_parquet(file)
+        # The path may be a pipe, such as /dev/stdout, whose reader has had enough.
+        with suppress(BrokenPipeError), open(path, "wb") as file:
+            file.write(data.getbuffer())
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(
             f"Cannot write {printable(path)}: {error.strerror}. Choose another path."
