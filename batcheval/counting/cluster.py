@@ -1,16 +1,16 @@
 """Send the counting function to Dask workers, and add up the small tables that come back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import polars as pl
 
 from batcheval.counting.counts import merged
 from batcheval.counting.job import Job
 from batcheval.counting.raw import RawCounts, add_up
-from batcheval.errors import InputError, option, quote
+from batcheval.counting.workers import Workers, connected
+from batcheval.errors import option
 from batcheval.logs.log import LOG, Log
 from batcheval.options import Options
 
@@ -27,8 +27,8 @@ def count_on_cluster(job: Job, count: Count) -> RawCounts:
         raise in_memory[0].error(
             f"is not a file that workers can read. Leave out {option('cluster')}."
         )
-    with _connect(options.cluster) as client:
-        tasks = _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
+    with connected(options.cluster) as workers:
+        tasks = _TASKS_A_THREAD * workers.threads()
         # Dask already runs one task a core.
         for_workers = replace(options, cluster=None, threads=1, truth=options.truth and "")
         job = job.with_plan(options=for_workers)
@@ -36,39 +36,22 @@ def count_on_cluster(job: Job, count: Count) -> RawCounts:
             theirs = replace(job.truth_plan.options, cluster=None, threads=1, truth="")
             job = replace(job, truth_plan=replace(job.truth_plan, options=theirs))
         if not job.plan.ids:
-            return _run(client, count, _by_bytes(job, tasks), for_workers)
+            return _run(workers, count, _by_bytes(job, tasks), for_workers)
         if options.align == "rows":
-            return _run(client, count, [job], for_workers)
+            return _run(workers, count, [job], for_workers)
         survey = Job(job.logs, replace(job.plan, ids=False, per_log=True, keys_only=True))
-        runs = _run(client, count, _by_bytes(survey, tasks), for_workers).all_cells()
-        return _run(client, count, list(_by_run(job, runs, tasks)) or [job], for_workers)
+        runs = _run(workers, count, _by_bytes(survey, tasks), for_workers).all_cells()
+        return _run(workers, count, list(_by_run(job, runs, tasks)) or [job], for_workers)
 
 
-def _connect(cluster: Any) -> AbstractContextManager[Any]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            f"{option('cluster')} needs Dask. In batcheval's folder, run: pip install '.[cluster]'"
-        ) from None
-    if not isinstance(cluster, str):
-        return nullcontext(cluster)
-    try:
-        return Client(cluster, timeout=10, set_as_default=False)  # type: ignore[no-any-return]
-    except (OSError, ValueError):
-        raise InputError(
-            f"No Dask scheduler answers at {quote(cluster)}. Start it,"
-            f" or correct {option('cluster')}."
-        ) from None
-
-
-def _run(client: Any, count: Count, jobs: Sequence[Job], options: Options) -> RawCounts:
+def _run(workers: Workers, count: Count, jobs: Sequence[Job], options: Options) -> RawCounts:
     """Workers also do the adding, in a tree. Dask repeats whatever a lost worker held."""
-    futures = [client.submit(_count_compactly, count, job, pure=False) for job in jobs]
+    submit = partial(workers.client.submit, pure=False)
+    futures = [submit(_count_compactly, count, job) for job in jobs]
     while len(futures) > 1:
         batches = (futures[start : start + _FAN_IN] for start in range(0, len(futures), _FAN_IN))
-        futures = [client.submit(_add_compactly, batch, options, pure=False) for batch in batches]
-    raw: RawCounts = futures[0].result()
+        futures = [submit(_add_compactly, batch, options) for batch in batches]
+    raw: RawCounts = workers.result(futures[0])
     return raw
 
 

@@ -3,25 +3,33 @@ import signal
 import sys
 import threading
 import time
+from contextlib import contextmanager
 
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 
 import batcheval as be
+from batcheval.counting import workers
 from tests.support import assert_same, random_log, refused, write
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.xdist_group("cluster")]
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def started(**how):
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        LocalCluster(threads_per_worker=1, **local, **how) as cluster,
         Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with started(n_workers=2) as client:
         yield client
 
 
@@ -79,3 +87,38 @@ def test_without_dask_the_install_line_is_given(logs, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with refused("pip install '.[cluster]'"):
         be.evaluate(logs, cluster="tcp://127.0.0.1:1")
+
+
+@pytest.mark.parametrize("cluster", ["", 8786, True])
+def test_what_is_no_cluster_is_refused(logs, cluster):
+    with refused("`cluster=` takes a scheduler's address or a Client"):
+        be.evaluate(logs, cluster=cluster)
+
+
+def test_another_polars_on_the_workers_is_named(client, logs, monkeypatch):
+    theirs = pl.__version__
+    monkeypatch.setattr(pl, "__version__", "0.0.1")
+    with refused("worker at tcp://127.0.0.1", f"Polars {theirs}", "0.0.1", "Install"):
+        be.evaluate(logs, cluster=client)
+
+
+def test_another_batcheval_on_the_workers_is_named(client, logs, monkeypatch):
+    write("other/__init__.py", "")
+    monkeypatch.setattr(be, "__path__", ["other"])
+    with refused("has batcheval build", "Install"):
+        be.evaluate(logs, cluster=client)
+
+
+def test_a_cluster_with_no_workers_left_is_an_error(logs, monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.2)
+    with started(n_workers=1, processes=False, protocol="tcp") as client:
+        submit = client.submit
+
+        def submit_to_nobody(*arguments, **how):
+            client.retire_workers(list(client.nthreads()), close_workers=True)
+            return submit(*arguments, **how)
+
+        monkeypatch.setattr(client, "submit", submit_to_nobody)
+        for _ in ("during the job", "from the start"):
+            with pytest.raises(OSError, match="no workers"):
+                be.evaluate(logs, cluster=client)
