@@ -6,6 +6,8 @@ import re
 from batcheval.errors import printable
 
 DASH = "–"
+# Nobody reads more, and measuring or wrapping a megabyte of text takes minutes.
+_LONGEST = 1000
 
 
 def number(value: float | None, column: str = "", digits: int = 3) -> str:
@@ -33,7 +35,13 @@ def cell(value: object, column: str = "") -> str:
         return "yes" if value else "no"
     if value is None or isinstance(value, int | float):
         return number(value, column)
-    return printable(", ".join(map(str, value)) if isinstance(value, list) else value)
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return printable(without_middle(text, _LONGEST - 1) if len(text) > _LONGEST else text)
+
+
+def without_middle(text: str, keep: int) -> str:
+    """Long names tend to differ at either end."""
+    return text[: (keep + 1) // 2] + "…" + text[len(text) - keep // 2 :]
 
 
 def markdown(text: str) -> str:

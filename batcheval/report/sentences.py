@@ -6,7 +6,7 @@ import polars as pl
 
 from batcheval.analysis.gates import Checked
 from batcheval.analysis.overview import Overview
-from batcheval.errors import listing, plural, printable, quote
+from batcheval.errors import listing, plural, quote
 from batcheval.report.cells import cell
 
 
@@ -76,7 +76,7 @@ def top_findings(overview: Overview, most: int) -> Iterator[tuple[str, str]]:
     is_first = (pl.col("rank") == 0) & ((pl.col("rank") == 0).cum_sum() == 1)
     found = found.sort(~is_first, pl.int_range(pl.len()).over("kind") // 2, maintain_order=True)
     for message, models in found.select("message", "model").head(most).rows():
-        yield listing(map(cell, models), 3), printable(message)
+        yield listing(map(cell, models), 3), cell(message)
 
 
 def gate_verdict(checked: Checked) -> str:
@@ -88,8 +88,7 @@ def gate_verdict(checked: Checked) -> str:
 
 
 def gate_failures(checked: Checked, most: int) -> Iterator[str]:
-    for model, run, row, values, rule in checked.failures.head(most).iter_rows():
+    for failure in checked.failures.head(most).iter_rows():
+        model, run, row, values, rule = (part and cell(part) for part in failure)
         place = ", ".join(filter(None, [model, run and f"run {run}", row]))
-        yield printable(
-            f"{place}: {values}; required: {rule}" if values else f"{place}; required: {rule}"
-        )
+        yield f"{place}: {values}; required: {rule}" if values else f"{place}; required: {rule}"

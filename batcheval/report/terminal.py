@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from batcheval.report.cells import DASH, cell
+from batcheval.report.cells import DASH, cell, without_middle
 
 MOST_ROWS = 100
 _PROSE = ("message", "about", "explain_value")
@@ -35,14 +35,10 @@ def width_of(text: str) -> int:
 
 
 def clipped(text: str, width: int) -> str:
-    """Cut in the middle, since long names tend to differ at either end."""
-    keep = min(len(text), width)
-    while width_of(text) > width and keep > 0:
-        keep -= 1
-        short = text[: (keep + 1) // 2] + "…" + text[len(text) - keep // 2 :]
-        if width_of(short) <= width:
-            return short
-    return text
+    if width_of(text) <= width:
+        return text
+    shorter = (without_middle(text, keep) for keep in reversed(range(min(len(text), width))))
+    return next((short for short in shorter if width_of(short) <= width), text)
 
 
 def wrapped(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
@@ -107,6 +103,8 @@ def blocks(columns: list[Column], keys: int, width: int) -> list[list[str]]:
     lead, rest = columns[:keys], columns[keys:]
     for column in rest:
         column.clip(max(width // 2, 24) if _span(columns) > width else width)
+    for column in lead:
+        column.clip(max(width, 12 * keys))
     widest = max((column.width + len(_GAP) for column in rest), default=0)
     while lead and _span(lead) > max(
         width - max(widest, min(_span(rest) + len(_GAP), width // 2)), 12 * keys
