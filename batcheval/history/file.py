@@ -205,16 +205,13 @@ def _sync(path: Path) -> None:
 def query(path: Path, sql: str, parameters: Any = None, threads: int | None = None) -> pl.DataFrame:
     with reading(path, threads) as store:
         try:
-            statements = store.connection.extract_statements(sql)
-            # A PIVOT makes a temporary type first.
-            reads = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
-            written = [item for item in statements if item.type not in reads and item.query]
-            if written or not statements:
+            store.connection.execute(_QUERY_SETTINGS)
+            result = store.connection.sql(sql, params=parameters)
+            if result is None:
                 raise InputError(
                     "A history is read-only: give a query such as SELECT * FROM latest."
                 )
-            store.connection.execute(_QUERY_SETTINGS)
-            table = store.connection.sql(sql, params=parameters).pl()
+            table = result.pl()
         except duckdb.PermissionException:
             raise InputError(
                 "A query on a history is read-only, and reaches no other file. To use other files,"

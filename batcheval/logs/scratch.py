@@ -116,3 +116,5 @@ def _on_sigterm(*_: object) -> None:
         remove_all()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
+        # A container's first process survives that, and must not go on without its files.
+        os._exit(128 + signal.SIGTERM)

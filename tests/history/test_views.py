@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -135,6 +136,46 @@ def test_every_view_works_in_a_plain_client_and_has_comments(history):
 def test_sql_is_read_only(history, query):
     with refused("read-only"):
         history.sql(query)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "EXPLAIN ANALYZE COPY summary TO 'kept.csv'",
+        "EXPLAIN ANALYZE COPY summary TO 'parts' (PARTITION_BY model)",
+        *(
+            f"EXPLAIN ANALYZE COPY summary TO '{{history}}{end}' (FORMAT csv, USE_TMP_FILE false)"
+            for end in ("", ".wal", ".wal.checkpoint")
+        ),
+        "FROM enable_logging(storage = 'file', storage_path = 'queries'); FROM runs",
+        "FROM enable_profiling(format = 'json', save_location = 'kept.csv'); FROM runs",
+        "EXPLAIN ANALYZE SET log_query_path = 'kept.csv'; FROM runs",
+        "SET temp_directory = 'spill'; FROM runs",
+        "DELETE FROM _store.cells",
+        "USE memory; DETACH history; ATTACH '{history}' AS again; DELETE FROM again._store.cells",
+        "ATTACH 'new.duckdb'",
+        "EXPORT DATABASE 'export'",
+        "FROM 'kept.csv'",
+    ],
+)
+def test_sql_reaches_no_file(history, query):
+    def files():
+        found = [*Path().iterdir(), *history.path.parent.iterdir()]
+        return {file: file.stat().st_mtime_ns for file in found}
+
+    write("kept.csv", "a\n1\n")
+    before = files()
+    with refused():
+        history.sql(query.format(history=history.path))
+    assert files() == before
+
+
+def test_sql_can_still_explain_and_pivot(history):
+    assert history.sql("EXPLAIN ANALYZE FROM latest").height == 1
+    assert history.sql("PIVOT (SELECT model, n FROM summary) ON model USING sum(n)").row(0) == (
+        800,
+        800,
+    )
 
 
 def test_names_with_sql_in_them_stay_text():
