@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from enum import Enum
 from typing import Any
 
 from batcheval.errors import InputError, listing, option, quote, suggestion
@@ -16,15 +17,29 @@ GATED_TABLES = (
 )
 
 
-def text(value: object) -> str:
-    if isinstance(value, list | tuple | set | dict):
+def text(value: Any) -> str:
+    """Spelled as a label in a log is: an Enum member as its value, and bytes as UTF-8."""
+    if isinstance(value, Enum):
+        return text(value.value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise ValueError("text in UTF-8") from None
+    if value is None or _is_several(value):
         raise ValueError("one value")
     return str(value)
 
 
+def _is_several(value: object) -> bool:
+    is_one = isinstance(value, str | bytes | Enum) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not is_one
+
+
 def _items(value: Any) -> list[str]:
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    return [text(item) for item in (value if several else [value])]
+    if isinstance(value, Mapping):
+        raise ValueError("one value or a list")
+    return [text(item) for item in (value if _is_several(value) else [value])]
 
 
 def texts(value: object) -> tuple[str, ...]:
@@ -35,22 +50,60 @@ def names(value: object) -> tuple[str, ...]:
     return tuple(name.strip() for item in _items(value) for name in item.split(","))
 
 
+def _once_each(items: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    found: dict[Any, Any] = {}
+    for key, item in items:
+        if found.setdefault(key, item) != item:
+            raise ValueError("one value for each name")
+    return found
+
+
 def pairs(value: object) -> dict[str, str]:
     if isinstance(value, Mapping):
-        return {text(key): text(item) for key, item in value.items()}
-    if not all("=" in item for item in texts(value)):
+        return _once_each((text(key), text(item)) for key, item in value.items())
+    items = texts(value)
+    if not all("=" in item for item in items):
         raise ValueError("pairs written as NAME=VALUE")
-    return dict(item.split("=", 1) for item in texts(value))
+    return _once_each(item.partition("=")[::2] for item in items)
+
+
+def shares(value: object) -> dict[str, float]:
+    return {label: number(item) for label, item in pairs(value).items()}
+
+
+def sql(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("SQL as text")
+    return value
+
+
+def switch(value: Any) -> bool:
+    """Not bool(), for which the text 'false' is true."""
+    if isinstance(value, str) or str(value) not in ("True", "False", "1", "0", "None"):
+        raise ValueError("True or False")
+    return bool(value)
+
+
+def file_path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError("the path of a file")
+    return os.fsdecode(value)
 
 
 def number(value: Any) -> float:
     try:
         result = float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         result = math.nan
-    if not math.isfinite(result):
+    if not math.isfinite(result) or isinstance(value, bool):
         raise ValueError("a number")
     return result
+
+
+def whole_or_zero(value: object) -> int:
+    if number(value) < 0 or not number(value).is_integer():
+        raise ValueError("a whole number from 0 up")
+    return int(number(value))
 
 
 def whole(value: object) -> int:
@@ -70,7 +123,7 @@ def thresholds(value: object) -> dict[str | None, float]:
     if isinstance(value, Mapping):
         return {None if key is None else text(key): number(item) for key, item in value.items()}
     parts = (item.rpartition("=") for item in texts(value))
-    return {model or None: number(threshold) for model, _, threshold in parts}
+    return _once_each((model or None, number(threshold)) for model, _, threshold in parts)
 
 
 def codec(value: object) -> str:
@@ -105,7 +158,7 @@ def parse(name: str, value: object, kind: Callable[[Any], Any]) -> Any:
 
 
 def choose(name: str, value: str, choices: Iterable[str]) -> str:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option(name)} is one of {listing(choices)}, not {quote(value)}.")
     return value
 

@@ -11,7 +11,10 @@ from batcheval.metrics.tables import beside
 
 
 def summarise(
-    summary: pl.DataFrame, keys: Sequence[str], statistics: Sequence[Statistic]
+    summary: pl.DataFrame,
+    keys: Sequence[str],
+    statistics: Sequence[Statistic],
+    confidence: float | None,
 ) -> pl.DataFrame:
     """One row a model (and slice) and metric, over the runs where the metric is defined."""
     names = pl.Enum([statistic.name for statistic in statistics])
@@ -44,9 +47,28 @@ def summarise(
         .agg(pl.struct(value.alias(name) for name, value in values.items()).alias("\x01values"))
         .sort(by, nulls_last=True)
     )
-    return beside(
-        rows.select(named(*keys)),
-        rows.select(pl.col("\x01metric").alias("metric"), pl.col("\x01values").struct.unnest()),
+    spread = rows.select(pl.col("\x01metric").alias("metric"), pl.col("\x01values").struct.unnest())
+    if confidence:
+        spread = _with_interval(spread, statistics, confidence)
+    return beside(rows.select(named(*keys)), spread)
+
+
+def _with_interval(
+    spread: pl.DataFrame, statistics: Sequence[Statistic], confidence: float
+) -> pl.DataFrame:
+    """Student's interval of the mean, cut to the metric's range. Null with fewer than two runs."""
+    from scipy.special import stdtrit
+
+    t = pl.Series(stdtrit(spread["runs"].to_numpy() - 1, (1 + confidence) / 2), nan_to_null=True)
+    margin = t * spread["sd"] / spread["runs"].sqrt()
+    lowest = {item.name: float(item.metric.lowest) for item in statistics}
+    return spread.select(
+        "metric",
+        "runs",
+        "mean",
+        (pl.col("mean") - margin).clip(pl.col("metric").replace_strict(lowest)).alias("mean_low"),
+        (pl.col("mean") + margin).clip(upper_bound=1).alias("mean_high"),
+        pl.exclude("metric", "runs", "mean"),
     )
 
 

@@ -1,21 +1,19 @@
 """Gates: SQL predicates that every row of a table must meet. What cannot be checked fails."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from datetime import datetime
 from typing import Any
 
 import polars as pl
 
+from batcheval.analysis.current_runs import LastRuns, future_starts
 from batcheval.errors import InputError, listing, option, quote, suggestion
 from batcheval.logs.predicate import columns_in, holds
-from batcheval.logs.times import date_of, moment
+from batcheval.logs.times import moment
 from batcheval.metrics.formulas import ORDINAL, find
-from batcheval.options import GATED_TABLES, choose, names, parse, text, texts
+from batcheval.options import GATED_TABLES, choose, names, parse, sql, text, texts
 
-# Each model's last run, and that run's time if it is known.
-LastRuns = Mapping[str | None, tuple[str | None, datetime | None]]
 _FAILURE = dict.fromkeys(("model", "run", "row", "values", "rule"), pl.String)
 
 
@@ -36,15 +34,21 @@ class Gate:
     pool: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not self.require and not self.max_age:
+        if self.require is None and self.max_age is None:
             raise InputError(f"A gate needs {option('require')} or {option('max_age')}.")
         choose("table", self.table, GATED_TABLES)
-        object.__setattr__(self, "metrics", names(self.metrics))
-        object.__setattr__(self, "pool", texts(self.pool))
-        for name in ("require", "only", "max_age"):
+        for name, kind in (("require", sql), ("only", sql), ("max_age", text)):
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, parse(name, value, text))
-        if self.max_age:
+                object.__setattr__(self, name, parse(name, value, kind))
+        for name, several in (("metrics", names), ("pool", texts)):
+            value = getattr(self, name)
+            object.__setattr__(self, name, () if value is None else parse(name, value, several))
+        if self.metrics and self.table != "comparison":
+            raise InputError(
+                f"{option('metrics')} applies only to a gate on the comparison table. Leave it"
+                f" out: the {self.table} table gets the metrics that the rule names."
+            )
+        if self.max_age is not None:
             moment(self.max_age, "max_age", "UTC")
         self.columns()
 
@@ -77,6 +81,10 @@ class Gate:
         ]
         return metrics, bare != columns
 
+    @property
+    def uses_confidence(self) -> bool:
+        return self.table == "comparison" or self.wanted()[1]
+
 
 @dataclass(frozen=True, eq=False)
 class Checked:
@@ -99,28 +107,22 @@ class Checked:
 
 
 def from_arguments(rules: Sequence[Gate | str], keywords: Mapping[str, Any]) -> list[Gate]:
+    if rules and "require" in keywords:
+        raise InputError(
+            f"{option('require')} cannot stand beside other rules. Pass it as they are."
+        )
+    if rules and keywords and all(isinstance(rule, Gate) for rule in rules):
+        raise InputError(
+            f"{option(next(iter(keywords)))} applies only to rules given as text."
+            " Give it to the Gate itself."
+        )
     gates = [
         rule if isinstance(rule, Gate) else Gate.of({"require": rule, **keywords}) for rule in rules
     ]
     return gates or [Gate.of(keywords)]
 
 
-def last_runs(groups: pl.DataFrame, history_runs: pl.DataFrame | None) -> LastRuns:
-    """A run is as old as its name says or, in a history, as its last ingestion."""
-    if history_runs is not None:
-        rows = history_runs.select("model", "run", pl.coalesce("time", "ingested_at")).rows()
-    else:
-        rows = [
-            (model, run, date_of(run))
-            for model, run in groups.select("model", "run").unique().rows()
-        ]
-    rows.sort(key=lambda row: row[2] or datetime.min)
-    return {model: (run, time) for model, run, time in rows}
-
-
-def check(
-    tables: Iterable[tuple[Gate, pl.DataFrame]], last: Callable[[], LastRuns], zone: str
-) -> Checked:
+def check(tables: Iterable[tuple[Gate, pl.DataFrame]], last: LastRuns, zone: str) -> Checked:
     failures: list[tuple[str | None, ...]] = []
     checked = []
     for gate, table in tables:
@@ -137,20 +139,21 @@ def check(
         if gate.require:
             failing = rows.filter(~holds(gate.require, rows, "require").fill_null(False))
             failures += [_failure(row, gate.require) for row in failing.iter_rows(named=True)]
-        if gate.max_age:
-            failures += _too_old(rows["model"], gate.max_age, last(), zone)
+        failures += _out_of_date(rows["model"], gate.max_age, last, zone)
     runs = pl.concat(checked)
     table = pl.DataFrame(failures, _FAILURE, orient="row")
     return Checked(table, runs.height, runs.unique(maintain_order=True))
 
 
-def _too_old(
-    models: pl.Series, age: str, last: LastRuns, zone: str
+def _out_of_date(
+    models: pl.Series, age: str | None, last: LastRuns, zone: str
 ) -> Iterator[tuple[str | None, ...]]:
-    oldest = moment(age, "max_age", zone)[0]
+    oldest, future = age and moment(age, "max_age", zone)[0], future_starts(zone)
     for model in models.unique(maintain_order=True):
         run, time = last.get(model, (None, None))
-        if time is None or time < oldest:
+        if time and time > future:
+            yield model, run, "", "all its runs are dated in the future", "a run up to now"
+        elif oldest and (time is None or time < oldest):
             fact = f"last run at {time:%Y-%m-%d %H:%M}" if time else "its last run has no date"
             yield model, run, "", fact, f"max age {age}"
 

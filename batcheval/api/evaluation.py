@@ -5,7 +5,7 @@ Parts that need NumPy, SciPy or Matplotlib are imported when they are used.
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -13,11 +13,15 @@ import polars as pl
 from batcheval.analysis import across_runs as by_run
 from batcheval.analysis import gates
 from batcheval.analysis.baselines import baselines
+from batcheval.analysis.current_runs import gated_runs, last_runs
 from batcheval.analysis.findings import findings
 from batcheval.analysis.gates import Checked, Gate
 from batcheval.analysis.overview import Overview, only_runs, overview
+from batcheval.api import arguments
+from batcheval.api.arguments import Metrics, is_on, metric_names
 from batcheval.counting.counts import Counts, as_text
 from batcheval.errors import InputError, option
+from batcheval.logs.sources import each
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import Confusion, confusion
 from batcheval.metrics.statistics import (
@@ -27,15 +31,13 @@ from batcheval.metrics.statistics import (
     for_summary,
     headline_names,
 )
-from batcheval.options import Options, choose, names, number, pairs, parse, share, texts, whole
+from batcheval.options import Options, file_path, parse, share, shares, texts, whole, whole_or_zero
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from batcheval.analysis.briefing import Briefing
     from batcheval.counting.scores import Scores
-
-Metrics = Sequence[str] | str | None
 
 
 class Evaluation:
@@ -67,9 +69,10 @@ class Evaluation:
         self, metrics: Metrics = None, *, intervals: bool = False, confidence: float | None = None
     ) -> pl.DataFrame:
         """One row a class, against the rest. Precision is null for a class never predicted."""
-        statistics = for_classes(metrics)
+        statistics = for_classes(metric_names(metrics))
+        level = self._interval_level(intervals, confidence)
         table = tables.classes(self._confusion, statistics)
-        return as_text(self._with_intervals(table, statistics, confidence) if intervals else table)
+        return as_text(self._with_intervals(table, statistics, level))
 
     def summary(
         self,
@@ -81,19 +84,20 @@ class Evaluation:
     ) -> pl.DataFrame:
         """One row a model, run and slice.
 
-        `across_runs` gives each metric's mean and spread instead.
+        `across_runs` gives each metric's mean and spread instead, and any interval is the mean's.
         """
-        statistics = for_summary(
-            self._counts, metrics or (headline_names(self._counts) if across_runs else None)
-        )
+        defaults = headline_names(self._counts) if self._is_across_runs(across_runs) else None
+        statistics = for_summary(self._counts, metric_names(metrics) or defaults)
+        level = self._interval_level(intervals, confidence)
         table = tables.summary(self._confusion, statistics)
         if across_runs:
-            return as_text(by_run.summarise(table, self._counts.keys, statistics))
-        return as_text(self._with_intervals(table, statistics, confidence) if intervals else table)
+            return as_text(by_run.summarise(table, self._counts.keys, statistics, level))
+        return as_text(self._with_intervals(table, statistics, level))
 
     def baselines(self, metrics: Metrics = None) -> pl.DataFrame:
         """One row for each dummy on each model's rows, from expected counts."""
-        return as_text(baselines(self._counts, self._confusion, for_summary(self._counts, metrics)))
+        statistics = for_summary(self._counts, metric_names(metrics))
+        return as_text(baselines(self._counts, self._confusion, statistics))
 
     def compare(
         self,
@@ -106,7 +110,8 @@ class Evaluation:
         """Every model against the `baseline` given to `evaluate`, or else against the dummies."""
         from batcheval.analysis import comparison
 
-        counts, level = self._counts, self._level(confidence)
+        counts, level, metrics = self._counts, self._level(confidence), metric_names(metrics)
+        per_class, across_runs = is_on("per_class", per_class), self._is_across_runs(across_runs)
         statistics = (
             for_classes(metrics or "f1")
             if per_class
@@ -129,14 +134,19 @@ class Evaluation:
         """ROC AUC, average precision, log loss and Brier score for each class that has scores."""
         from batcheval.analysis.auc import auc
 
-        wanted, level = names(metrics or ()), self._level(confidence) if intervals else None
+        wanted, level = metric_names(metrics), self._interval_level(intervals, confidence)
+        if level and wanted and "roc_auc" not in wanted:
+            raise InputError(
+                f"Only roc_auc has an interval. Add it to {option('metrics')},"
+                f" or leave out {option('intervals')}."
+            )
         return as_text(auc(*self._scored("auc"), wanted, level, self._options.cores))
 
     def thresholds(
         self,
         metrics: Metrics = None,
         *,
-        points: int | None = 200,
+        points: int | None = arguments.DEFAULT_POINTS,
         maximize: str | None = None,
         subject_to: str | None = None,
         fp_cost: float | None = None,
@@ -146,11 +156,11 @@ class Evaluation:
 
         The best one maximises a metric or costs least, among those that meet a SQL predicate.
         """
-        from batcheval.analysis.thresholds import Goal, thresholds
+        from batcheval.analysis.thresholds import thresholds
 
-        goal = Goal(maximize, subject_to, fp_cost, fn_cost)
-        most = parse("points", points, whole) if points else None
-        scored, wanted = self._scored("thresholds"), names(metrics or ())
+        goal = arguments.goal_of(maximize, subject_to, fp_cost, fn_cost)
+        most = arguments.most_points(points, goal)
+        scored, wanted = self._scored("thresholds"), metric_names(metrics)
         return as_text(thresholds(*scored, wanted, most, goal, self._options.cores))
 
     def calibration(self, *, bins: int = 10) -> pl.DataFrame:
@@ -162,24 +172,18 @@ class Evaluation:
 
     def pool(self, *keys: str | Sequence[str]) -> "Evaluation":
         """Counts added up over these keys. A slice column goes; model and run become `all`."""
-        if not (chosen := [key for item in keys for key in texts(item)]):
+        if not (chosen := [key for item in keys for key in parse("pool", item, texts)]):
             return self
         return self._after("pool", chosen, self._counts.pool(chosen))
 
     def reweight(self, prevalence: Mapping[Any, float]) -> "Evaluation":
         """The same models under other proportions of the true classes. `n` does not change."""
-        shares = {
-            label: parse("prevalence", value, number)
-            for label, value in parse("prevalence", prevalence, pairs).items()
-        }
-        return self._after("reweight", (), self._counts.reweight(shares))
+        counts = self._counts.reweight(parse("prevalence", prevalence, shares))
+        return self._after("reweight", (), counts)
 
     def check(self, *rules: Gate | str, **gate: Any) -> Checked:
         """Test gates. Text is the `require` of a gate whose other fields are the keywords."""
-        chosen = gates.from_arguments(rules, gate)
-        checked = ((item, self.pool(item.pool)._gated_table(item)) for item in chosen)
-        last = partial(gates.last_runs, self._confusion.groups, self._runs)
-        return gates.check(checked, last, self._options.timezone)
+        return self._check(gates.from_arguments(rules, gate))
 
     def leaderboard(
         self,
@@ -192,12 +196,14 @@ class Evaluation:
         """What `batcheval score` prints: models ranked, the dummies, and the top findings."""
         from batcheval.report.leaderboard import leaderboard
 
+        width, colour = parse("width", width, whole), is_on("colour", colour)
         return leaderboard(self._overview(metrics, intervals), self.columns, width, colour)
 
     def classification_report(self, *, digits: int = 2) -> str:
         """scikit-learn's layout, for each model, run and slice. A dash is undefined."""
         from batcheval.report.classification import classification_report
 
+        digits = parse("digits", digits, whole_or_zero)
         keys, has_labels = self._counts.keys, bool(self._counts.labels.covered)
         return classification_report(self.summary(), self.classes(), keys, has_labels, digits)
 
@@ -205,17 +211,19 @@ class Evaluation:
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        gates: Sequence[Gate | str] = (),
-        format: str = "html",
+        gates: Sequence[Gate | str] | Gate | str = (),
+        format: str | None = None,
     ) -> str:
         """One self-contained HTML page, or a Markdown summary.
 
-        Returned, and written to any `path`.
+        Returned, and written to any `path`. Unless `format` is given, the path's ending decides.
         """
-        from batcheval.report.page import write_report
+        from batcheval.report.page import report_format, write_report
 
-        is_page = choose("format", format, ("html", "markdown")) == "html"
-        found = self._briefing(self.check(*gates) if gates else None)
+        path = arguments.optional("path", path, file_path)
+        is_page = report_format(path, format) == "html"
+        rules = [] if gates is None else each(gates)
+        found = self._briefing(self.check(*rules) if rules else None)
         return write_report(found, path, is_page)
 
     def charts(self) -> "dict[str, Figure]":
@@ -254,14 +262,26 @@ class Evaluation:
         level = self._options.confidence if confidence is None else confidence
         return float(parse("confidence", level, share))
 
+    def _interval_level(self, intervals: bool, confidence: float | None) -> float | None:
+        if is_on("intervals", intervals):
+            return self._level(confidence)
+        if confidence is not None:
+            raise InputError(f"{option('confidence')} needs {option('intervals')}. Add that.")
+        return None
+
+    def _is_across_runs(self, across_runs: bool) -> bool:
+        if is_on("across_runs", across_runs) and "run" in self._counts.pooled:
+            raise InputError(f"{option('across_runs')} needs the runs apart. Do not pool them.")
+        return bool(across_runs)
+
     def _with_intervals(
-        self, table: pl.DataFrame, statistics: Sequence[Statistic], confidence: float | None
+        self, table: pl.DataFrame, statistics: Sequence[Statistic], level: float | None
     ) -> pl.DataFrame:
+        if level is None:
+            return table
         from batcheval.analysis.intervals import with_intervals
 
-        return with_intervals(
-            table, self._counts, self._confusion, statistics, self._level(confidence)
-        )
+        return with_intervals(table, self._counts, self._confusion, statistics, level)
 
     def _scored(self, table: str) -> "tuple[Scores, Confusion]":
         if self._scores is None:
@@ -277,8 +297,10 @@ class Evaluation:
         return Evaluation(counts, self._options, self.columns, scores, self._runs)
 
     def _overview(self, metrics: Metrics, intervals: bool) -> Overview:
-        statistics = for_summary(self._counts, metrics or headline_names(self._counts))
-        level = self._options.confidence if intervals else None
+        statistics = for_summary(
+            self._counts, metric_names(metrics) or headline_names(self._counts)
+        )
+        level = self._interval_level(intervals, None)
         return overview(self._counts, statistics, self._latest, self._run_order, level)
 
     def _briefing(self, checked: Checked | None) -> "Briefing":
@@ -287,8 +309,15 @@ class Evaluation:
         found = self._overview(None, not self._counts.reweighted)
         return Briefing(found, self._scores, self._options, self.columns, checked)
 
-    def _gated_table(self, gate: Gate) -> pl.DataFrame:
+    def _check(self, chosen: Sequence[Gate], changed: pl.DataFrame | None = None) -> Checked:
+        """On a history, the `changed` runs are tested besides the current ones."""
+        checked = ((item, self.pool(item.pool)._gated_table(item, changed)) for item in chosen)
+        zone = self._options.timezone
+        return gates.check(checked, last_runs(self._confusion.groups, self._runs, zone), zone)
+
+    def _gated_table(self, gate: Gate, changed: pl.DataFrame | None) -> pl.DataFrame:
         metrics, intervals = gate.wanted()
+        table: pl.DataFrame
         if gate.table in ("summary", "classes"):
             table = getattr(self, gate.table)(metrics, intervals=intervals)
         elif gate.table == "comparison":
@@ -299,4 +328,6 @@ class Evaluation:
             table = self.auc(intervals=intervals)
         else:
             table = getattr(self, gate.table)()
-        return table if self._latest is None else only_runs(table, self._latest)
+        if self._runs is None or self._latest is None:
+            return table
+        return only_runs(table, gated_runs(self._runs, self._options, changed))

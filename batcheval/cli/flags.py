@@ -1,12 +1,12 @@
 """Flags made from the declared options, and those that several commands share."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import click
 
 from batcheval import options
+from batcheval.cli import process
 from batcheval.errors import flag
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,11 +48,13 @@ def log_options(
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
-    """The options that were set. The engines read their number of threads when first imported."""
-    chosen = {name: value for name, value in flags.items() if value not in (None, ())}
-    if threads := options.parse_keywords({"threads": chosen.get("threads")}).get("threads"):
-        for variable in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-            os.environ[variable] = str(threads)
+    """The options that were set. The engine starts here, with its number of threads."""
+    chosen = {
+        name: value
+        for name, value in flags.items()
+        if value is not False and value not in (None, ())
+    }
+    process.start_engine(options.parse_keywords({"threads": chosen.get("threads")}).get("threads"))
     return chosen
 
 

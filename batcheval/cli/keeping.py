@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import batcheval
-from batcheval.cli import flags, printing
+from batcheval.cli import applying, flags, printing
 from batcheval.cli.config import config, configured_gates
 from batcheval.errors import listing, plural
 
@@ -33,13 +33,16 @@ def ingest(
     """Add what is new in the logs to a history, then test any configured gates."""
     options = flags.given(given)
     gates = configured_gates()
+    if not any(gate.uses_confidence for gate in gates):
+        applying.leave_out(options, ["confidence"], "without a gate on intervals or comparisons")
     kept = batcheval.History(history)
-    click.echo(
-        kept.ingest(source, on_overlap=on_overlap, restore=restore, dry_run=dry_run, **options)
-    )
+    # A first ingest is a backfill, whose old runs are nothing to raise an alarm about.
+    is_first = not kept.path.exists()
+    done = kept.ingest(source, on_overlap=on_overlap, restore=restore, dry_run=dry_run, **options)
+    click.echo(done)
     if gates and not dry_run:
         shared = {name: options[name] for name in ("by", "confidence") if name in options}
-        printing.show_gates(kept.check(*gates, **shared))
+        printing.show_gates(kept.check(*gates, after=None if is_first else done, **shared))
 
 
 @click.command(
@@ -49,15 +52,13 @@ def ingest(
 @click.argument("query", required=False)
 @flags.output
 @flags.log_options(["threads"])
-def sql(file: str, query: str | None, format: str | None, output: str | None, **given: Any) -> None:
+def sql(file: str, query: str | None, **given: Any) -> None:
     """Run a read-only query on a history. With no query, list its views."""
-    printing.refuse_overwriting(output, (file,))
-    threads = flags.given(given).get("threads")
+    options = flags.given(given)
+    format, output = printing.destination(options, [file])
     history = batcheval.History(file)
     printing.show(
-        history.sql(query, threads=threads and int(threads)) if query else history.views(),
-        format,
-        output,
+        history.views() if query is None else history.sql(query, **options), format, output
     )
 
 

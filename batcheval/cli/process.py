@@ -1,4 +1,4 @@
-"""The command's process: its standard streams, and Ctrl-C."""
+"""The command's process: its standard streams, its threads and Ctrl-C."""
 
 import errno
 import io
@@ -46,6 +46,17 @@ def guard_streams() -> None:
         )
         for descriptor, errors in ((_STDOUT, "replace"), (_STDERR, "backslashreplace"))
     )
+
+
+def start_engine(threads: int | None) -> None:
+    """The libraries read their number of threads when they are first imported."""
+    if threads:
+        for variable in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ[variable] = str(threads)
+    import polars  # noqa: F401
+
+    # Polars hooks Ctrl-C in such a way that a read from a pipe would just go on waiting.
+    signal.siginterrupt(signal.SIGINT, True)
 
 
 def stop_on_ctrl_c() -> None:

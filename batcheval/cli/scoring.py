@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import batcheval
-from batcheval.cli import flags, printing
+from batcheval.cli import applying, flags, printing
 from batcheval.cli.config import config, configured_gates
-from batcheval.errors import InputError, notice, option
+from batcheval.errors import notice
 from batcheval.options import GATED_TABLES
 
 if TYPE_CHECKING:
@@ -26,12 +26,58 @@ _TABLES = {
 }
 
 
-def _evaluate(source: tuple[str, ...], output: str | None, given: dict[str, Any]) -> "Evaluation":
-    printing.refuse_overwriting(output, source)
-    pool, prevalence = given.pop("pool"), given.pop("prevalence")
-    options = flags.given(given)
+_TABLE_FLAGS = tuple(dict.fromkeys(sum(_TABLES.values(), ())))
+_EXCLUSIVE = (
+    *(("maximize", "fp_cost"), ("maximize", "fn_cost")),
+    *(("maximize", "points"), ("fp_cost", "points")),
+)
+
+
+def _destination(
+    source: tuple[str, ...], options: dict[str, Any], is_report: bool = False
+) -> tuple[str | None, str | None]:
+    return printing.destination(options, [*source, *options.get("truth", ())], is_report)
+
+
+def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _is_history(source: tuple[str, ...]) -> bool:
+    from batcheval.logs.formats import is_history
+
+    return len(source) == 1 and is_history(source[0])
+
+
+def _evaluate(source: tuple[str, ...], options: dict[str, Any]) -> "Evaluation":
+    if _is_history(source):
+        applying.drop_configured(options, "truth", "set", "encoding", "cluster")
+    pool, prevalence = options.pop("pool", ()), options.pop("prevalence", None)
     evaluation = batcheval.evaluate(source, **options).pool(pool)
     return evaluation.reweight(prevalence) if prevalence else evaluation
+
+
+def _keep_runs_apart(options: dict[str, Any]) -> None:
+    if "across_runs" in options and "run" in options.get("pool", ()):
+        if applying.is_typed("pool"):
+            applying.leave_out(options, ["across_runs"], "to pooled runs")
+        else:
+            options["pool"] = [key for key in options["pool"] if key != "run"]
+
+
+def _choose_table(options: dict[str, Any], is_for_people: bool) -> str | None:
+    """The table that takes the flags, or else those that were typed. None for the leaderboard."""
+    asked = options.keys() & {*_TABLE_FLAGS}
+    typed = set(filter(applying.is_typed, asked))
+    named: str | None = options.pop("table", None)
+    if named and (applying.is_typed("table") or typed <= {*_TABLES[named]}):
+        return named
+    for wanted in (asked, typed):
+        if is_for_people and wanted <= {"metrics", "intervals"}:
+            return None
+        if fitting := [name for name, takes in _TABLES.items() if wanted <= {*takes}]:
+            return fitting[0]
+    return "summary"
 
 
 @click.command(epilog="\b\nExample: batcheval score 'logs/*.parquet' --by country --positive fraud")
@@ -66,29 +112,25 @@ def _evaluate(source: tuple[str, ...], output: str | None, given: dict[str, Any]
 @click.option("--bins", type=click.IntRange(1), metavar="N", help="Calibration bins (10).")
 @config
 @flags.log_options(besides=["baseline"])
-def score(
-    source: tuple[str, ...], table: str | None, format: str | None, output: str | None, **given: Any
-) -> None:
+def score(source: tuple[str, ...], **given: Any) -> None:
     """Rank the models in logs or a history, beside the dummies."""
-    asked = {name: given.pop(name) for name in dict.fromkeys(sum(_TABLES.values(), ()))}
-    asked = {
-        name: value
-        for name, value in asked.items()
-        if value is not False and value not in (None, ())
-    }
-    is_for_people = not output and format in (None, "table")
-    if table is None and (not is_for_people or asked.keys() - {"metrics", "intervals"}):
-        table = next(
-            (name for name, takes in _TABLES.items() if asked.keys() <= {*takes}), "summary"
-        )
-    for name in asked.keys() - {*_TABLES[table or "summary"]}:
-        if (
-            click.get_current_context().get_parameter_source(name)
-            == click.core.ParameterSource.COMMANDLINE
-        ):
-            raise InputError(f"{option(name)} does not apply to the {table} table. Leave it out.")
-        del asked[name]
-    evaluation = _evaluate(source, output, given)
+    options = flags.given(given)
+    format, output = _destination(source, options)
+    _keep_runs_apart(options)
+    table = _choose_table(options, not output and format in (None, "table"))
+    takes = _TABLES[table] if table else ("metrics", "intervals")
+    others = [name for name in _TABLE_FLAGS if name not in takes]
+    applying.leave_out(options, others, f"to the {table} table")
+    for first, second in _EXCLUSIVE:
+        applying.keep_one(options, first, second)
+    if "across_runs" not in options:
+        applying.keep_one(options, "prevalence", "intervals")
+    if "intervals" not in options:
+        applying.leave_out(options, ["confidence"], "without --intervals")
+    if table in ("auc", "thresholds", "calibration") and _is_history(source):
+        applying.leave_out(options, ["by"], "to a history's scores, which are pooled over slices")
+    asked = _take(options, *takes)
+    evaluation = _evaluate(source, options)
     if table is None:
         click.echo(
             evaluation.leaderboard(**asked, width=printing.width(), colour=printing.has_colour())
@@ -107,19 +149,14 @@ def score(
 @flags.output
 @config
 @flags.log_options(besides=["baseline"])
-def compare(
-    source: tuple[str, ...],
-    metrics: tuple[str, ...],
-    per_class: bool,
-    across_runs: bool,
-    format: str | None,
-    output: str | None,
-    **given: Any,
-) -> None:
+def compare(source: tuple[str, ...], **given: Any) -> None:
     """Test every model against a baseline, or against the dummies."""
-    table = _evaluate(source, output, given).compare(
-        metrics, per_class=per_class, across_runs=across_runs
-    )
+    options = flags.given(given)
+    format, output = _destination(source, options)
+    _keep_runs_apart(options)
+    applying.drop_configured(options, "prevalence")
+    asked = _take(options, "metrics", "per_class", "across_runs")
+    table = _evaluate(source, options).compare(**asked)
     from batcheval.report import comparison
 
     for note in comparison.notes(table):
@@ -150,24 +187,35 @@ def compare(
 @flags.output
 @config
 @flags.log_options()
-def check(
-    source: tuple[str, ...],
-    require: tuple[str, ...],
-    format: str | None,
-    output: str | None,
-    **given: Any,
-) -> None:
+def check(source: tuple[str, ...], **given: Any) -> None:
     """Test gates, and exit with 1 if one fails.
 
     With no --require and no --max-age, tests the [[gate]] entries of the config file.
     """
-    flags.given({"threads": given["threads"]})
-    fields = {name: given.pop(name) for name in ("table", "only", "max_age", "metrics")}
-    max_age = fields.pop("max_age")
-    gates = [batcheval.Gate(rule, **fields) for rule in require]
-    gates += [batcheval.Gate(max_age=max_age, **fields)] if max_age else []
-    gates = gates or configured_gates() or [batcheval.Gate()]
-    printing.show_gates(_evaluate(source, output, given).check(*gates), format, output)
+    options = flags.given(given)
+    format, output = _destination(source, options)
+    gates = _gates(options)
+    if not any(gate.uses_confidence for gate in gates):
+        applying.leave_out(options, ["confidence"], "without a gate on intervals or comparisons")
+    if not any(gate.table == "comparison" for gate in gates):
+        applying.leave_out(options, ["baseline"], "without a gate on the comparison table")
+    printing.show_gates(_evaluate(source, options).check(*gates), format, output)
+
+
+def _gates(options: dict[str, Any]) -> "list[batcheval.Gate]":
+    """Takes their flags out of `options`. Typed rules replace the [[gate]] entries."""
+    rules = [{"require": rule} for rule in options.pop("require", ())]
+    rules += [_take(options, "max_age")] if "max_age" in options else []
+    is_typed = applying.is_typed("require") or applying.is_typed("max_age")
+    entries = [] if is_typed else configured_gates()
+    if entries and not rules:
+        where = "to the gates of the config file, only to --require and --max-age"
+        applying.leave_out(options, ["table", "only", "metrics"], where)
+        return entries
+    if options["table"] != "comparison":
+        applying.drop_configured(options, "metrics")
+    fields = _take(options, "table", "only", "metrics")
+    return [batcheval.Gate(**rule, **fields) for rule in rules or [{}]] + entries
 
 
 @click.command(
@@ -183,9 +231,12 @@ def check(
 @flags.reshaping
 @config
 @flags.log_options()
-def report(source: tuple[str, ...], output: str | None, format: str | None, **given: Any) -> None:
+def report(source: tuple[str, ...], **given: Any) -> None:
     """Write one page that works offline, with any configured gates."""
-    format = format or ("markdown" if (output or "").endswith(".md") else "html")
-    text = _evaluate(source, output, given).report(output, gates=configured_gates(), format=format)
+    options = flags.given(given)
+    format, output = _destination(source, options, is_report=True)
+    applying.keep_one(options, "prevalence", "confidence")
+    gates = configured_gates()
+    text = _evaluate(source, options).report(output, gates=gates, format=format)
     if not output:
         click.echo(text.encode(), nl=False)

@@ -23,7 +23,7 @@ class Loaded(NamedTuple):
     options: Options
     columns: dict[str, list[str]]
     scores: "Scores | None"
-    # In their order: model, run, time, ingested_at, is_latest.
+    # In their order: model, run, n, time, ingested_at, is_latest.
     runs: pl.DataFrame
 
 
@@ -32,8 +32,8 @@ def load(path: Path, given: Mapping[str, Any]) -> Loaded:
         options = settings.for_reading(store.facts, given)
         labels = settings.labels_of(store.facts, options)
         runs = store.frame(
-            "SELECT model, run, time, ingested_at, is_latest FROM _store.runs ORDER BY position,"
-            " place"
+            "SELECT model, run, n, time, ingested_at, is_latest FROM _store.runs"
+            " ORDER BY position, place"
         )
         if runs.is_empty():
             raise InputError(f"{printable(path)} has no runs left. Ingest some.")

@@ -18,12 +18,17 @@ _BY_ENDING = {
     ".parquet": "parquet",
     ".txt": "table",
 }
+DATA_FORMATS = ("csv", "json", "parquet")
 _FORMULA = r"^\s*[=+@-]|^[\t\r]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
+def named_format(path: str) -> str | None:
+    return _BY_ENDING.get(Path(path).suffix.lower())
+
+
 def format_of(path: str) -> str:
-    if (found := _BY_ENDING.get(Path(path).suffix.lower())) is None:
+    if (found := named_format(path)) is None:
         raise InputError(
             f"Cannot tell a format from {printable(path)}. End it in {listing(_BY_ENDING)},"
             f" or give {option('format')}."

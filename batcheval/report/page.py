@@ -7,8 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from batcheval.analysis.briefing import Briefing
 from batcheval.analysis.overview import Overview
+from batcheval.errors import InputError, printable
 from batcheval.metrics.formulas import SCORE_METRICS
 from batcheval.metrics.statistics import for_classes
+from batcheval.options import choose
 from batcheval.report import cells, files, grids, sentences, verdict
 
 _MOST_FINDINGS = 6
@@ -21,6 +23,15 @@ _TEMPLATES = Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {"md": cells.markdown, "cell": cells.cell}
+
+
+def report_format(path: str | None, format: str | None) -> str:
+    by_ending = files.named_format(path or "")
+    if by_ending in files.DATA_FORMATS:
+        raise InputError(f"A report is no {by_ending} file. End {printable(path)} in .html or .md.")
+    if format is None:
+        return "markdown" if by_ending == "markdown" else "html"
+    return choose("format", format, ("html", "markdown"))
 
 
 def write_report(briefing: Briefing, path: str | os.PathLike[str] | None, is_page: bool) -> str:

@@ -1,9 +1,14 @@
-from datetime import UTC, datetime
+import gzip
+from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 
 import batcheval as be
-from tests.support import DIGITS, only, random_log, refused
+from batcheval.analysis import current_runs
+from batcheval.logs.times import date_of
+from batcheval.options import Options
+from tests.support import DIGITS, ROOT, only, random_log, refused, write
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +59,75 @@ def test_a_model_that_stopped_logging_fails():
         random_log(models=["new"], runs=[today]),
     ]
     assert only(be.evaluate(logs).check(max_age="2d").failures)["model"] == "old"
+
+
+def day(offset):
+    return str(datetime.now(UTC).date() + timedelta(offset))
+
+
+def log_of(runs):
+    """From {run: (right rows, wrong rows)}."""
+    rows = [
+        (run, 1, int(row < right))
+        for run, (right, wrong) in runs.items()
+        for row in range(right + wrong)
+    ]
+    return pl.DataFrame(rows, ["run", "y_true", "y_pred"], orient="row")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "gated", "options"),
+    [
+        ({"2026-03-09": 90, "2026-03-10": 90}, 1, {}),
+        ({"2026-03-09": 90, "2026-03-10": 90, "2026-03-11": 90}, 2, {}),
+        ({"2026-03-09": 90, "2026-03-10": 90, "2026-03-11": 2, "2026-03-12": 1}, 3, {}),
+        ({"2026-03-01": 90, "2026-03-02": 90, "2026-03-03": 2}, 2, {}),
+        ({"2026-03-01": 90, "2026-03-02": 2, "2026-03-03": 2}, 3, {}),
+        ({"2026-01": 90, "2026-02": 90, "2026-03": 90}, 2, {}),
+        ({"2026-W09": 90, "2026-W10": 90, "2026-W11": 90}, 2, {}),
+        ({"2026-03-11T10:00": 90, "2026-03-11T11:00": 90}, 1, {}),
+        ({"2026-03-11T11:00": 90, "2026-03-11T12:00": 90}, 2, {}),
+        ({"2026-03-02": 90, "2026-03-09": 90}, 2, {"every": "week"}),
+        ({"v1": 90, "v2": 2}, 1, {}),
+    ],
+)
+def test_gates_reach_back_to_the_last_whole_run(monkeypatch, sizes, gated, options):
+    monkeypatch.setattr(current_runs, "now", lambda _: datetime(2026, 3, 11, 12, 30))
+    times = pl.Series(map(date_of, sizes), dtype=pl.Datetime("us"))
+    runs = pl.DataFrame(
+        {"model": "m", "run": list(sizes), "n": list(sizes.values()), "time": times}
+    )
+    found = current_runs.gated_runs(runs, Options(**options), None)
+    assert found["run"].to_list() == list(sizes)[-gated:]
+
+
+def test_a_row_in_the_future_hides_no_failure_and_no_silence():
+    history = be.History("history.duckdb")
+    history.ingest(log_of({day(-9): (1, 9), day(400): (10, 0)}))
+    assert only(history.check("accuracy > 0.9").failures)["run"] == day(-9)
+    for source in (history, log_of({day(-9): (1, 0), day(400): (1, 0)})):
+        assert only(be.evaluate(source).check(max_age="2d").failures)["run"] == day(-9)
+    history.forget(run=day(-9))
+    assert "future" in only(history.check("accuracy > 0.9").failures)["values"]
+
+
+def test_ingest_gates_what_it_changes_but_not_a_backfill(cli):
+    write(
+        "batcheval.toml",
+        'source = "logs"\nhistory = "h.duckdb"\n[[gate]]\nrequire = "accuracy > 0.9"',
+    )
+    write("logs/1.csv", log_of({day(-9): (0, 10), day(-5): (10, 0)}))
+    assert cli("ingest").status == 0
+    unlabelled = log_of({day(-3): (10, 0)}).with_columns(y_true=pl.lit(None, pl.Int64))
+    write("logs/2.csv", pl.concat([log_of({day(-7): (0, 10), day(-4): (10, 0)}), unlabelled]))
+    status, out, _ = cli("ingest")
+    assert (status, out.count("FAIL")) == (1, 1)
+    assert f"FAIL model, run {day(-7)}" in out
+    assert cli("ingest").status == 0
+
+
+def test_a_history_of_the_first_format_is_checked_as_it_is():
+    content = gzip.decompress((ROOT / "tests/history/formats/1.duckdb.gz").read_bytes())
+    history = be.History(write("history.duckdb", content))
+    assert history.check("n > 0").runs.rows() == [("new", "2027-01-03"), ("old", "2027-01-03")]
+    assert history.path.read_bytes() == content

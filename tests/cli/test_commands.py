@@ -71,7 +71,10 @@ def test_a_spreadsheet_runs_nothing_from_a_csv(cli):
         (["score", "log.csv"], "(it has: id, gold_label, guess). Name it with --y-true."),
         (["score", "gone.csv"], "gone.csv matches no file"),
         (["score", DIGITS, "--metric", "mc"], "--metric takes"),
-        (["score", DIGITS, "--confidence", "95"], "--confidence takes a number between 0 and 1"),
+        (
+            ["score", DIGITS, "--intervals", "--confidence", "95"],
+            "--confidence takes a number between 0 and 1",
+        ),
         (["score", DIGITS, "--table", "auc"], "--y-score"),
         (["score", DIGITS, "--table", "counts", "--intervals"], "does not apply"),
         (["score", DIGITS, "-o", "no/such/folder.csv"], "Cannot write"),
