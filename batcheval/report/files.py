@@ -1,6 +1,8 @@
 """Tables as CSV, JSON, Markdown and Parquet, never rounded or cut where a machine reads them."""
 
+import io
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -16,12 +18,17 @@ _BY_ENDING = {
     ".parquet": "parquet",
     ".txt": "table",
 }
+DATA_FORMATS = ("csv", "json", "parquet")
 _FORMULA = r"^\s*[=+@-]|^[\t\r]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
+def named_format(path: str) -> str | None:
+    return _BY_ENDING.get(Path(path).suffix.lower())
+
+
 def format_of(path: str) -> str:
-    if (found := _BY_ENDING.get(Path(path).suffix.lower())) is None:
+    if (found := named_format(path)) is None:
         raise InputError(
             f"Cannot tell a format from {printable(path)}. End it in {listing(_BY_ENDING)},"
             f" or give {option('format')}."
@@ -78,12 +85,15 @@ def _markdown(table: pl.DataFrame) -> str:
 
 def write(path: str | os.PathLike[str], content: str | pl.DataFrame) -> None:
     """Text as it is, a table as Parquet."""
+    data = io.BytesIO()
+    if isinstance(content, str):
+        data.write(content.encode())
+    else:
+        content.write_parquet(data)
     try:
-        with open(path, "wb") as file:
-            if isinstance(content, str):
-                file.write(content.encode())
-            else:
-                content.write_parquet(file)
+        # The path may be a pipe, such as /dev/stdout, whose reader has had enough.
+        with suppress(BrokenPipeError), open(path, "wb") as file:
+            file.write(data.getbuffer())
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(
             f"Cannot write {printable(path)}: {error.strerror}. Choose another path."
