@@ -17,6 +17,7 @@ from batcheval.counting.raw import (
     count_rows,
     to_counts,
 )
+from batcheval.counting.spelling import announce_unused_renames
 from batcheval.errors import InputError, listing, notice, option, printable, quote
 from batcheval.logs.coded import distinct
 from batcheval.logs.log import Log
@@ -69,6 +70,7 @@ def count(source: object, options: Options) -> Counted:
         raise InputError(doubt)
     keep_window(raw, options)
     labels = Vocabulary.of(raw, options).settle(options)
+    announce_unused_renames(labels.spellings, options)
     check_clashes(raw, labels)
     keys = ("model", "run", *options.by)
     counts = to_counts(raw.all_cells(), raw.all_pairs(), keys, labels, options)

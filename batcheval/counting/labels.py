@@ -33,6 +33,9 @@ class Labels:
     rename: Mapping[str, str] = field(default_factory=dict)
     # Each score column's class.
     scored: Mapping[str, str] = field(default_factory=dict)
+    # The classes that occur in the truth, and those that a history already had.
+    true: frozenset[str] = frozenset()
+    known: frozenset[str] = frozenset()
 
     @cached_property
     def _known(self) -> dict[str, str]:
@@ -40,7 +43,7 @@ class Labels:
         names = {name: name for name in self.classes.categories}
         written = {tidy(raw): name for raw, name in self.spellings.items() if name is not None}
         exact = {tidy(old): tidy(new) for old, new in self.rename.items()} | written | names
-        return {as_whole(key) or key.casefold(): name for key, name in exact.items()} | exact
+        return {_loosely(key): name for key, name in exact.items()} | exact
 
     @cached_property
     def _are_as_written(self) -> bool:
@@ -49,7 +52,7 @@ class Labels:
     def name(self, label: str) -> str:
         """The class that the user means by this label, in any of its spellings."""
         text = tidy(label)
-        return self._known.get(text) or self._known.get(as_whole(text) or text.casefold()) or text
+        return self._known.get(text) or self._known.get(_loosely(text)) or text
 
     def refuse_multilabel(self, what: str) -> None:
         if self.multilabel:
@@ -97,6 +100,10 @@ class Labels:
         return [translate(column, old, new) for column in columns]
 
 
+def _loosely(label: str) -> str:
+    return as_whole(label) or spelling.plainly_spaced(label).casefold()
+
+
 def _members(raw: pl.Series, separator: str | None) -> pl.Series:
     text = raw.cast(pl.String)
     if separator is not None:
@@ -110,13 +117,13 @@ def _members(raw: pl.Series, separator: str | None) -> pl.Series:
     return text.str.strip_prefix(SET).str.split(MEMBER)
 
 
-def spellings_in(raw: pl.Series, options: Options) -> tuple[list[str], bool]:
-    """The single labels among these distinct raw ones, and whether they come in sets."""
+def spellings_in(raw: pl.Series, options: Options) -> tuple[list[str], pl.Series | None]:
+    """The single labels among these distinct raw ones and, if they come in sets, each one's."""
     text = raw.cast(pl.String)
     if options.label_separator is None and not text.str.starts_with(SET).any():
-        return text.to_list(), False
-    members = _members(text, options.label_separator).explode()
-    return members.drop_nulls().unique().to_list(), True
+        return text.to_list(), None
+    lists = _members(text, options.label_separator)
+    return lists.explode().drop_nulls().unique().to_list(), lists
 
 
 def settle(
@@ -140,6 +147,8 @@ def settle(
         multilabel=multilabel,
         separator=options.label_separator,
         rename=options.rename,
+        true=frozenset(filter(None, map(spellings.get, true))),
+        known=frozenset(known),
     )
     covered = tuple(dict.fromkeys(map(labels.name, options.labels or indicators)))
     if covered and names and not names & set(covered):
@@ -149,7 +158,7 @@ def settle(
         )
     positive = _positive(labels, names | set(covered), options, is_made=len(given) < len(predicted))
     labels = replace(labels, positive=positive, covered=covered)
-    scored = _score_classes(score_columns, labels, {spellings[raw] or "" for raw in true} - {""})
+    scored = _score_classes(score_columns, labels, set(labels.true))
     made = {SCORED + column: name for column, name in scored.items()}
     if SCORED in predicted or (len(scored) == 1 and len(given) < len(predicted) and not multilabel):
         made[SCORED] = _other_class(next(iter(scored.values())), labels)

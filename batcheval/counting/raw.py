@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from batcheval.counting import labels as label_rules
+from batcheval.counting.codings import check_codings
 from batcheval.counting.counts import LABELS, LISTED, MEASURES, Counts, merged
 from batcheval.counting.labels import Labels
 from batcheval.counting.order import in_natural_order
+from batcheval.counting.shapes import Lists, check_sets
 from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs.coded import bounds, distinct
 from batcheval.logs.label_sets import SCORED, SET, without_affixes
@@ -176,22 +178,27 @@ class Vocabulary:
 
     @classmethod
     def of(cls, raw: RawCounts, options: Options) -> "Vocabulary":
+        """Refuses lists that are not sets, which only the whole lists can show."""
         cells = raw.all_cells()
         true, predicted = (distinct(cells[name]) for name in LABELS)
-        true = pl.concat(
-            [true, *(clash[side] for clash in raw.clashes for side in ("first", "second"))]
-        )
-        (true_labels, true_sets), (predictions, predicted_sets) = (
-            label_rules.spellings_in(side, options) for side in (true, predicted)
-        )
+        if others := [clash[side] for clash in raw.clashes for side in ("first", "second")]:
+            true = distinct(pl.concat([true, *others]))
+        spellings, sets = [], []
+        for side in (true, predicted):
+            members, lists = label_rules.spellings_in(side, options)
+            spellings.append(frozenset(members))
+            sets += [] if lists is None else [Lists.of(side, lists, members)]
         roles = raw.roles | raw.truth_roles
         columns = [role.y_true for role in roles if role.indicators and role.y_true]
+        # Sets that were made from one column a label are sets whatever they look like.
+        if sets and not all(role.indicators for role in roles):
+            check_sets(sets, cells, options)
         return cls(
-            frozenset(true_labels),
-            frozenset(predictions),
+            spellings[0],
+            spellings[1],
             frozenset(name for names in columns for name in without_affixes(names)),
             frozenset(name for role in roles for name in role.scores),
-            true_sets or predicted_sets,
+            bool(sets),
         )
 
     @property
@@ -219,6 +226,8 @@ class Vocabulary:
 
 
 def check_clashes(raw: RawCounts, labels: Labels) -> None:
+    """Refuses rows whose labels conflict: two codings of two classes, or two truths for one id."""
+    check_codings(raw.all_cells(), labels)
     for clash in raw.clashes:
         first, second = labels.apply([clash["first"], clash["second"]])
         for example in clash.filter(first != second).head(1).iter_rows(named=True):

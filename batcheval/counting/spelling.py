@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 
-from batcheval.errors import InputError, listing, option, quote
+from batcheval.errors import InputError, listing, notice, option, quote, suggestion
 from batcheval.logs.log import NO_VALUE
 from batcheval.options import Options
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-][0-9]{1,3})?")
 _CODE = re.compile(r"[+-]?0[0-9]+")
+_ZERO_WIDTH = re.compile("[\u200b\u2060\ufeff]")
 BOOLEANS = {"true": "1", "false": "0"}
 
 Spellings = dict[str, str | None]
@@ -20,6 +21,10 @@ Spellings = dict[str, str | None]
 def tidy(label: str) -> str:
     text = unicodedata.normalize("NFC", label).strip().strip("\ufeff\u200b")
     return text.lower() if text.lower() in BOOLEANS else text
+
+
+def plainly_spaced(label: str) -> str:
+    return " ".join(_ZERO_WIDTH.sub("", label).split())
 
 
 def _is_number(label: str) -> bool:
@@ -45,6 +50,8 @@ def settle(
 ) -> Spellings:
     """Each raw label's class, or None for no value. Names in `known` are kept where they fit."""
     tidied = {raw: tidy(raw) for raw in {*true, *predicted}}
+    named = map(tidy, [*options.missing, *options.rename, *options.rename.values()])
+    tidied = _by_spacing(tidied, [*filter(None, known), *named])
     sides = [{raw: tidied[raw] for raw in side} for side in (true, predicted)]
     sides = [_without_missing(side, other, options) for side, other in (sides, sides[::-1])]
     sides = [_renamed(side, options) for side in sides]
@@ -59,6 +66,24 @@ def settle(
     for side in sides:
         settled |= {raw: same[name] for raw, name in side.items()}
     return settled
+
+
+def _by_spacing(labels: dict[str, str], kept: Collection[str]) -> dict[str, str]:
+    """Labels that differ only in their spaces get one spelling. Those in `kept` never change."""
+    plain = {name: plainly_spaced(name) for name in {*labels.values(), *kept}}
+    if all(name == spaced for name, spaced in plain.items()):
+        return labels
+    spacings = defaultdict(set)
+    for name, spaced in plain.items():
+        spacings[spaced.casefold()].add(name.casefold())
+    fixed = set(map(str.casefold, kept))
+    chosen = {plain[name]: name for name in sorted(kept, reverse=True)}
+    same = {
+        name: chosen.get(spaced, spaced)
+        for name, spaced in plain.items()
+        if len(spacings[spaced.casefold()]) > 1 and name.casefold() not in fixed
+    }
+    return {raw: same.get(name, name) for raw, name in labels.items()}
 
 
 def _without_missing(
@@ -111,6 +136,25 @@ def _renamed(side: dict[str, str], options: Options) -> dict[str, str]:
         raw: new.get(name) or by_value.get(as_whole(name) or name.casefold()) or name
         for raw, name in side.items()
     }
+
+
+def announce_unused_renames(
+    labels: Iterable[str], options: Options, earlier: Collection[str] = ()
+) -> None:
+    """The `earlier` renames are a history's, whose labels may just be absent tonight."""
+
+    def form(label: str) -> str:
+        name = plainly_spaced(tidy(label))
+        return as_whole(name) or (name.casefold() if options.case == "fold" else name)
+
+    if new := [old for old in options.rename if old not in earlier]:
+        present = set(map(form, labels))
+        for old in new:
+            if form(old) not in present:
+                notice(
+                    f"{option('rename')} names {quote(old)}, but the logs have no such label."
+                    + suggestion(old, present)
+                )
 
 
 def _by_case(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from batcheval.errors import InputError, listing, option, quote
+from batcheval.errors import InputError, listing, option, quote, shorten
 from batcheval.logs.coded import recode
 from batcheval.logs.log import NO_VALUE
 from batcheval.logs.values import as_text, bad_value
@@ -22,11 +22,15 @@ MEMBER = "\x1f"
 # SCORED and a column's name: the class of that score column. SCORED alone: the other class.
 SCORED = "\x01"
 
+NESTED_REMEDY = "Give each row a flat list of the labels alone."
+
 _FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
 
 def from_lists(column: pl.Series) -> pl.Series:
     lists = column.arr.to_list() if column.dtype == pl.Array else column
+    if (inner := lists.dtype.inner).is_nested():  # type: ignore[attr-defined]
+        raise InputError(f"The labels are lists of {shorten(inner)}. {NESTED_REMEDY}")
     return SET + lists.cast(pl.List(pl.String)).list.join(MEMBER)
 
 

@@ -2,6 +2,8 @@ import polars as pl
 import pytest
 
 import batcheval as be
+from batcheval.counting.raw import Vocabulary
+from batcheval.options import Options
 from tests.support import cells, only, refused, scored
 
 
@@ -103,3 +105,30 @@ def test_a_bad_weight_is_refused(weight):
 def test_float32_weights_do_not_stall():
     log = pl.DataFrame({"y_true": 1, "y_pred": 1, "w": pl.Series([2**24, 1, 1], dtype=pl.Float32)})
     assert only(be.evaluate(log, weight="w").counts())["weight"] == 2**24 + 2
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f", "\u3000", "  ", "\t", " \u200b"])
+def test_labels_that_differ_only_in_their_spaces_are_one_class(space):
+    odd = f"sea{space}lion"
+    assert cells({"y": ["sea lion"], "pred": [odd]}) == {("sea lion", "sea lion"): 1}
+    assert classes(["Sea lion"], [odd]) == ["Sea lion"]
+    assert classes([[odd, "sea lion"]], [[odd]]) == ["sea lion"]
+    assert classes([odd], [odd], rename={"sea lion": "seal"}) == ["seal"]
+    assert scored([odd, "x"], [odd, "x"], positive="sea lion").positive == odd
+
+
+def test_a_history_keeps_its_classes_however_they_are_spaced():
+    both = ["sea lion", "sea\xa0lion"]
+    vocabulary = Vocabulary(frozenset(both), frozenset(both))
+    assert vocabulary.settle(Options(), known=both).spellings == dict(zip(both, both, strict=True))
+    history = be.History("h.duckdb")
+    for run, label in enumerate(reversed(both)):
+        history.ingest({"run": [run], "y_true": [label], "y_pred": [label]})
+    assert cells(history) == {(both[1], both[1]): 2}
+
+
+def test_a_rename_that_matches_no_label_gets_a_notice(caplog):
+    scored(["1.0", "Wolf"], ["1", "Wolf"], rename={1: "dog", "wolf": "dog"}, case="fold")
+    assert not caplog.text
+    scored(["wolf"], ["dog"], rename={"wolv": "dog"})
+    assert "names 'wolv', but the logs have no such label. Did you mean 'wolf'?" in caplog.text

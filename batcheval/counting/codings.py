@@ -1,0 +1,81 @@
+"""Two classes that the truth writes one way and a model another, such as -1/1 against 0/1."""
+
+import polars as pl
+
+from batcheval.counting.labels import Labels
+from batcheval.counting.spelling import as_whole
+from batcheval.errors import InputError, listing, option, quote
+from batcheval.logs.label_sets import SCORED
+
+# Usual ways to write no and yes, in that order.
+_CODINGS = (
+    *(("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true"), ("f", "t"), ("no", "yes")),
+    *(("n", "y"), ("negative", "positive"), ("neg", "pos"), ("-", "+"), ("label_0", "label_1")),
+)
+# In fewer rows, a class may well be absent from one column by chance.
+_ENOUGH_ROWS = 20
+
+Coding = tuple[str, str]
+
+
+def check_codings(cells: pl.DataFrame, labels: Labels) -> None:
+    """Each model's predictions, against the classes of the whole truth."""
+    true = labels.true
+    if labels.multilabel or not 0 < len(true) <= 2 or len(labels.classes.categories) == len(true):
+        return
+    given = cells.filter(~pl.col("y_pred").cast(pl.String).str.starts_with(SCORED))
+    y_true, y_pred = labels.apply([given["y_true"], given["y_pred"]])
+    models = (
+        pl.DataFrame([given["model"].cast(pl.String), y_pred, given["n"] * y_true.is_not_null()])
+        .drop_nulls("y_pred")
+        .group_by("model")
+        .agg(pl.col("y_pred").unique().sort(), pl.sum("n"))
+    )
+    suspects = models.filter(pl.col("y_pred").list.len() <= 2).sort("n", "model", descending=True)
+    for model, classes, rows in suspects.unique("y_pred", keep="first", maintain_order=True).rows():
+        predicted = frozenset(classes)
+        if _is_other_coding(predicted, rows, labels):
+            whose = f" of {quote(model)}" if models.height > 1 else ""
+            raise InputError(
+                f"The true labels ({listing(sorted(true))}) and the predictions{whose}"
+                f" ({listing(classes)}) look like two codings of two classes."
+                f" {_remedy(true, predicted)} If they are different classes, list them all in"
+                f" {option('labels')}."
+            )
+
+
+def _is_other_coding(predicted: frozenset[str], rows: int, labels: Labels) -> bool:
+    true, every = labels.true, labels.true | predicted
+    if len(every) <= 2 or true ^ predicted <= set(labels.covered):
+        return False
+    are_pairs = len(true) == len(predicted)
+    if _coding_of(true) and _coding_of(predicted):
+        # A lone number fits too many codings, and many tasks with more classes.
+        if are_pairs or not all(map(as_whole, every)):
+            return True
+    elif not are_pairs:
+        return False
+    return rows >= _ENOUGH_ROWS and not every <= labels.known
+
+
+def _coding_of(classes: frozenset[str]) -> Coding | None:
+    """The usual coding that these classes belong to, spelled as they are."""
+    names = {name.casefold(): name for name in classes}
+    found = ((names.get(no, no), names.get(yes, yes)) for no, yes in _CODINGS)
+    return next((coding for coding in found if classes <= set(coding)), None)
+
+
+def _remedy(true: frozenset[str], predicted: frozenset[str]) -> str:
+    old, new = _coding_of(predicted), _coding_of(true)
+    if not (old and new):
+        stray, unmatched = min(predicted - true), min(true - predicted)
+        return f"Match them with {option('rename')}, as in {quote(f'{stray}={unmatched}')}."
+    changes = {before: after for before, after in zip(old, new, strict=True) if before != after}
+    if shared := changes.keys() & set(new):
+        (stray,), (unmatched,) = set(old) - shared, set(new) - shared
+        return (
+            f"If {quote(min(shared))} means the same in both, {option('rename')}"
+            f" {quote(f'{stray}={unmatched}')}; if not, recode one column in the logs."
+        )
+    renames = " and ".join(quote(f"{before}={after}") for before, after in changes.items())
+    return f"Match them with {option('rename')} {renames}."
