@@ -63,7 +63,7 @@ class Evaluation:
 
     def counts(self) -> pl.DataFrame:
         """One row a confusion cell. A null label is a missing one."""
-        return self._counts.table()
+        return self._decided.table()
 
     def classes(
         self, metrics: Metrics = None, *, intervals: bool = False, confidence: float | None = None
@@ -125,7 +125,7 @@ class Evaluation:
 
     def findings(self) -> pl.DataFrame:
         """What needs a look, most serious first. A healthy model has no rows."""
-        overall = self._counts.pool(self._counts.slices)
+        overall = self._decided.pool(self._counts.slices)
         return as_text(findings(self._counts, overall, confusion(overall), self._run_order))
 
     def auc(
@@ -233,16 +233,29 @@ class Evaluation:
         return charts(self._briefing(None))
 
     def __repr__(self) -> str:
-        return self.leaderboard()
+        return repr(self.auc()) if self._counts.undecided else self.leaderboard()
 
     def _repr_html_(self) -> str:
         from batcheval.report.page import notebook_table
 
+        if self._counts.undecided:
+            return self.auc()._repr_html_()
         return notebook_table(self._overview(None, False))
+
+    @property
+    def _decided(self) -> Counts:
+        if self._counts.undecided:
+            raise InputError(self._counts.undecided)
+        return self._counts
 
     @cached_property
     def _confusion(self) -> Confusion:
-        return confusion(self._counts)
+        return confusion(self._decided)
+
+    @cached_property
+    def _groups(self) -> Confusion:
+        """For what needs no predictions."""
+        return confusion(self._counts) if self._counts.undecided else self._confusion
 
     @property
     def _run_order(self) -> list[str]:
@@ -290,7 +303,7 @@ class Evaluation:
             )
         # A history keeps scores by model and run alone.
         overall = self if self._runs is None else self.pool(self._counts.slices)
-        return self._scores, overall._confusion
+        return self._scores, overall._groups
 
     def _after(self, step: str, keys: Sequence[str], counts: Counts) -> "Evaluation":
         scores = self._scores and self._scores.after(step, keys, self._counts, counts)
@@ -301,7 +314,7 @@ class Evaluation:
             self._counts, metric_names(metrics) or headline_names(self._counts)
         )
         level = self._interval_level(intervals, None)
-        return overview(self._counts, statistics, self._latest, self._run_order, level)
+        return overview(self._decided, statistics, self._latest, self._run_order, level)
 
     def _briefing(self, checked: Checked | None) -> "Briefing":
         from batcheval.analysis.briefing import Briefing
@@ -313,7 +326,7 @@ class Evaluation:
         """On a history, the `changed` runs are tested besides the current ones."""
         checked = ((item, self.pool(item.pool)._gated_table(item, changed)) for item in chosen)
         zone = self._options.timezone
-        return gates.check(checked, last_runs(self._confusion.groups, self._runs, zone), zone)
+        return gates.check(checked, last_runs(self._groups.groups, self._runs, zone), zone)
 
     def _gated_table(self, gate: Gate, changed: pl.DataFrame | None) -> pl.DataFrame:
         metrics, intervals = gate.wanted()

@@ -35,14 +35,15 @@ def ingest(
     gates = configured_gates()
     if not any(gate.uses_confidence for gate in gates):
         applying.leave_out(options, ["confidence"], "without a gate on intervals or comparisons")
-    kept = batcheval.History(history)
+    kept, confidence = batcheval.History(history), options.pop("confidence", None)
     # A first ingest is a backfill, whose old runs are nothing to raise an alarm about.
     is_first = not kept.path.exists()
     done = kept.ingest(source, on_overlap=on_overlap, restore=restore, dry_run=dry_run, **options)
     click.echo(done)
-    if gates and not dry_run:
-        shared = {name: options[name] for name in ("by", "confidence") if name in options}
-        printing.show_gates(kept.check(*gates, after=None if is_first else done, **shared))
+    # There is no history until some log has rows.
+    if gates and not dry_run and kept.path.exists():
+        after, by = None if is_first else done, options.get("by", ())
+        printing.show_gates(kept.check(*gates, after=after, by=by, confidence=confidence))
 
 
 @click.command(

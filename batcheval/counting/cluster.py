@@ -31,7 +31,7 @@ def count_on_cluster(job: Job, count: Count) -> RawCounts:
         tasks = _TASKS_A_THREAD * workers.threads()
         # Dask already runs one task a core.
         for_workers = replace(options, cluster=None, threads=1, truth=options.truth and "")
-        job = job.with_plan(options=for_workers)
+        job = job.with_plan(options=for_workers, scores=False)
         if job.truth_plan:
             theirs = replace(job.truth_plan.options, cluster=None, threads=1, truth="")
             job = replace(job, truth_plan=replace(job.truth_plan, options=theirs))
@@ -41,6 +41,8 @@ def count_on_cluster(job: Job, count: Count) -> RawCounts:
             return _run(workers, count, [job], for_workers)
         survey = Job(job.logs, replace(job.plan, ids=False, per_log=True, keys_only=True))
         runs = _run(workers, count, _by_bytes(survey, tasks), for_workers).all_cells()
+        names = job.plan.key_names.meeting([runs], ["model", "run"])
+        job, runs = job.with_key_names(names), names.applied(runs)
         return _run(workers, count, list(_by_run(job, runs, tasks)) or [job], for_workers)
 
 

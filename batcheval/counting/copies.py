@@ -10,7 +10,6 @@ from dataclasses import replace
 import polars as pl
 
 from batcheval.counting.counts import MEASURES
-from batcheval.counting.id_spellings import with_rest
 from batcheval.errors import InputError, option, printable, quote
 from batcheval.logs.log import ID, LOG, TIME, Log, named
 from batcheval.logs.roles import Plan
@@ -25,9 +24,9 @@ _LARGEST = 8
 def signatures(cells: pl.DataFrame) -> pl.DataFrame:
     """One row a log, model and run. Rows with no column `n` count once."""
     content = sorted(set(cells.columns) - {LOG, *_RUN, *MEASURES})
-    hashes = cells.select(named(*content)).hash_rows().cast(pl.Int128) + 1
-    n = cells["n"] if "n" in cells.columns else 1
-    return cells.select(LOG, *_RUN, signature=hashes * n).group_by(LOG, *_RUN).sum()
+    hashes = pl.lit(cells.select(named(*content)).hash_rows()).cast(pl.Int128)
+    signature = hashes * pl.col("n") if "n" in cells.columns else hashes
+    return cells.select(LOG, *_RUN, signature=signature).group_by(LOG, *_RUN).sum()
 
 
 def _in_doubt(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -47,8 +46,8 @@ def _in_doubt(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     halves = logs.filter(
         pl.struct(*_RUN, own).is_duplicated() | (2 * total == total.max().over(_RUN))
     )
-    copies = pl.concat([stretches.select(LOG, *_RUN), halves.select(LOG, *_RUN)])
-    found = copies.group_by(_RUN).agg(copy=pl.min(LOG))
+    copies = pl.concat([found.select(LOG, *_RUN).sort(LOG) for found in (halves, stretches)])
+    found = copies.group_by(_RUN).agg(copy=pl.last(LOG))
     return logs.join(found, on=_RUN, nulls_equal=True).sort(*_RUN, LOG)
 
 
@@ -58,8 +57,10 @@ def refuse_copies(
     """`parts` are signatures of counts, and `find` gives each log that can still be read."""
     if not parts or (doubted := _in_doubt(parts)).is_empty():
         return
+    from batcheval.counting.id_spellings import with_rest
+
     only = doubted.select(LOG, pl.col(_RUN).cast(pl.Categorical))
-    plan = replace(plan, ids=True, ids_are_optional=True, per_log=True, only=only)
+    plan = replace(plan.with_any_ids(), per_log=True, scores=False, only=only)
 
     def with_ids(rows: Rows) -> pl.DataFrame:
         frame = pl.concat(with_rest(piece.frame()) for piece in rows.factored()).drop_nulls(ID)

@@ -1,13 +1,15 @@
 """The one pass from logs to counts."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from batcheval.counting.copies import refuse_copies
 from batcheval.counting.counts import Counts
-from batcheval.counting.job import Job, find_sources, prepare
+from batcheval.counting.idle_options import refuse_idle_options, refuse_unused_constants
+from batcheval.counting.job import Job, find_sources, prepare, revised
 from batcheval.counting.raw import (
     RawCounts,
     Vocabulary,
@@ -18,14 +20,17 @@ from batcheval.counting.raw import (
     to_counts,
 )
 from batcheval.counting.spelling import announce_unused_renames
-from batcheval.errors import InputError, listing, notice, option, printable, quote
+from batcheval.errors import InputError, listing, notice, option, printable
 from batcheval.logs.coded import distinct
 from batcheval.logs.log import Log
 from batcheval.logs.roles import Plan
-from batcheval.logs.rows import DEFAULT_KEYS
+from batcheval.logs.rows import DEFAULT_KEYS, NoThresholdError, Rows
 from batcheval.logs.scan import find_day_order, scan
 from batcheval.logs.times import DayOrderNeededError, runs_in_window
 from batcheval.options import Options
+
+if TYPE_CHECKING:
+    from batcheval.logs.factored import Factored
 
 
 class Counted(NamedTuple):
@@ -37,16 +42,32 @@ class Counted(NamedTuple):
 
 def count_here(job: Job) -> RawCounts:
     """The counting function: the same on this machine and on a cluster's workers."""
-    if job.plan.ids:
+    plan = job.plan
+    if plan.ids:
         from batcheval.counting.examples import count_examples
 
         return count_examples(job)
-    return add_up(scan(job.logs, job.plan, partial(count_rows, plan=job.plan)), job.plan.options)
+
+    def of_piece(rows: Rows) -> tuple[RawCounts, list["Factored"]]:
+        scored = rows.factored() if job.scores else []
+        return count_rows(rows, plan), [piece.where(plan.keeps(piece.kinds)) for piece in scored]
+
+    def counted() -> Iterator[RawCounts]:
+        for raw, scored in scan(job.logs, plan, of_piece):
+            for piece in scored:
+                job.keep_scores(piece)
+            yield raw
+
+    return add_up(counted(), plan.options)
 
 
 def count_raw(job: Job) -> tuple[RawCounts, Job]:
     """The counts, and the job with all that reading has settled."""
     options = job.plan.options
+    if job.plan.scores and options.cluster is None:
+        from batcheval.counting.spill import Kept
+
+        job = replace(job, scores=Kept())
     try:
         if options.cluster is None:
             raw = count_here(job)
@@ -56,13 +77,27 @@ def count_raw(job: Job) -> tuple[RawCounts, Job]:
             raw = count_on_cluster(job, count_here)
     except DayOrderNeededError:
         return count_raw(job.with_plan(day_first=find_day_order(job.logs, job.plan)))
+    if other := revised(job, raw.roles, raw.truth_roles):
+        return count_raw(other)
     check_limits(raw.all_cells(), options)
-    return raw, job
+    names = job.plan.key_names.meeting([raw.all_cells()], ("model", "run", *options.by))
+    raw.rename_keys(names)
+    return raw, job.with_key_names(names)
 
 
 def count(source: object, options: Options) -> Counted:
     logs, truth = find_sources(source, options)
-    raw, job = count_raw(prepare(logs, truth, Plan(options)))
+    refuse_idle_options([*logs, *truth], options)
+    plan = Plan(options, scores=bool(options.y_score), seeks_copies=len(logs) > 1)
+    job, undecided = prepare(logs, truth, plan), None
+    try:
+        raw, job = count_raw(job)
+    except NoThresholdError as error:
+        # The tables of scores need no predictions, so any threshold will do for them.
+        undecided = error.args[0]
+        raw, job = count_raw(job.with_plan(options=replace(options, threshold={None: 0})))
+    refuse_unused_constants(raw.roles, options)
+    refuse_copies(raw.signatures, logs.__getitem__, job.plan, "Pass each row once")
     if raw.all_cells().is_empty():
         raise _no_rows(logs, options)
     _announce_pooling(raw, logs)
@@ -74,8 +109,7 @@ def count(source: object, options: Options) -> Counted:
     check_clashes(raw, labels)
     keys = ("model", "run", *options.by)
     counts = to_counts(raw.all_cells(), raw.all_pairs(), keys, labels, options)
-    _announce_twins(counts)
-    return Counted(counts, raw.columns(), job)
+    return Counted(replace(counts, undecided=undecided), raw.columns(), job)
 
 
 def _no_rows(logs: Sequence[Log], options: Options) -> InputError:
@@ -109,17 +143,6 @@ def unused_thresholds(raw: RawCounts, options: Options) -> str | None:
         known = listing(sorted(models))
         return f"{option('threshold')} names {listing(unknown)}, but the logs' models are {known}."
     return None
-
-
-def _announce_twins(counts: Counts) -> None:
-    """Keys stay as written, but 1 beside 1.0 usually comes from two writers of one column."""
-    for key in counts.keys:
-        names = set(cast(pl.Enum, counts.cells.schema[key]).categories.to_list())
-        if twin := next((name for name in names if name[-2:] == ".0" and name[:-2] in names), None):
-            notice(
-                f"{printable(key)} has both {quote(twin[:-2])} and {quote(twin)},"
-                " which count apart."
-            )
 
 
 def keep_window(raw: RawCounts, options: Options) -> None:

@@ -40,6 +40,8 @@ class Counts:
     reweighted: bool = False
     # The keys that have been added up, which can be pooled again to no effect.
     pooled: frozenset[str] = frozenset()
+    # Why the predictions mean nothing, if they came from scores that have no threshold.
+    undecided: str | None = None
 
     @property
     def slices(self) -> tuple[str, ...]:

@@ -50,11 +50,13 @@ def count_examples(job: Job) -> RawCounts:
 
     def count(part: Part) -> RawCounts:
         crossed.extend([] if part.crossed is None else [part.crossed])
+        for piece in part.pieces if job.scores else ():
+            job.keep_scores(piece)
         if baselines and part.examples:
             return count_pairs(part.pieces, part.examples, baselines, plan)
         return RawCounts(each(partial(count_kinds, plan=plan), part.pieces, threads=options.cores))
 
-    raw = add_up([add_up(map(count, parts(job, truth, notes)), options), notes], options)
+    raw = add_up([add_up(map(count, _parts(job, truth, notes)), options), notes], options)
     if crossed:
         repeats.refuse_restarting_ids(pl.concat(crossed), raw.all_cells(), options.by)
     if truth:
@@ -72,7 +74,7 @@ def count_examples(job: Job) -> RawCounts:
     return raw
 
 
-def parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
+def _parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
     """Rows are bucketed by id, so memory is bounded however large a run or the truth is."""
     lengths: Lengths = Counter()
     blanks: Sides = {}

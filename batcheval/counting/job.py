@@ -2,18 +2,24 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from batcheval.counting.counts import MEASURES
 from batcheval.errors import InputError, option, quote
 from batcheval.logs.formats import format_of
 from batcheval.logs.header import has_width
-from batcheval.logs.log import Log
+from batcheval.logs.keys import KeyNames
+from batcheval.logs.log import ID, ID_REST, TIME, Log
 from batcheval.logs.predicate import columns_in
 from batcheval.logs.roles import Plan, Roles, loosely
 from batcheval.logs.scan import Opened
 from batcheval.logs.sources import find_logs
 from batcheval.logs.text import Text
 from batcheval.options import Options
+
+if TYPE_CHECKING:
+    from batcheval.counting.spill import Kept
+    from batcheval.logs.factored import Factored
 
 _OWN_COLUMNS = {"model", "run", "y_true", "y_pred", "y_baseline", "baseline", *MEASURES}
 _NEEDS = {"truth_default": "truth", "threshold": "y_score"}
@@ -26,6 +32,16 @@ class Job:
     plan: Plan
     truth: Sequence[Log] = ()
     truth_plan: Plan | None = None
+    # Where counting leaves the rows' scores, if the plan reads them.
+    scores: "Kept | None" = None
+
+    def keep_scores(self, piece: "Factored") -> None:
+        assert self.scores
+        self.scores.add(replace(piece, rows=piece.rows.drop(ID, ID_REST, TIME, strict=False)))
+
+    def with_key_names(self, names: KeyNames) -> "Job":
+        truth_plan = self.truth_plan and replace(self.truth_plan, key_names=names)
+        return replace(self.with_plan(key_names=names), truth_plan=truth_plan)
 
     def with_plan(self, **changes: object) -> "Job":
         return replace(self, plan=replace(self.plan, **changes))  # type: ignore[arg-type]
@@ -79,13 +95,10 @@ def prepare(logs: Sequence[Log], truth: Sequence[Log], plan: Plan) -> Job:
         job = Job(logs, plan)
         return _paired(job, [Opened(logs[0], plan).roles]) or job if _may_pair(plan) else job
     truth_plan = Plan(_for_truth(truth[0], options), is_truth=True, ids=True, key_names=names)
-    wanted = {
-        *(columns_in(options.where) if options.where else ()),
-        *filter(None, [options.weight]),
-    }
-    offered = _among(wanted, Opened(truth[0], truth_plan).columns) if wanted else frozenset()
+    wanted = columns_of_either_side(options)
+    offered = among_columns(wanted, Opened(truth[0], truth_plan).columns) if wanted else frozenset()
     first = Opened(logs[0], replace(plan, optional_slices=options.by, from_truth=offered))
-    from_truth = offered - _among(offered, first.columns)
+    from_truth = offered - among_columns(offered, first.columns)
     if options.weight in from_truth and options.truth_default is not None:
         raise InputError(
             f"The truth has the {option('weight')}, so the rows that take {option('truth_default')}"
@@ -102,7 +115,13 @@ def prepare(logs: Sequence[Log], truth: Sequence[Log], plan: Plan) -> Job:
     return Job(logs, plan, truth, truth_plan)
 
 
-def _among(names: Collection[str], columns: Sequence[str]) -> frozenset[str]:
+def columns_of_either_side(options: Options) -> frozenset[str]:
+    """Those that come from the truth if the logs lack them."""
+    predicate = columns_in(options.where) if options.where else ()
+    return frozenset([*predicate, *filter(None, [options.weight])])
+
+
+def among_columns(names: Collection[str], columns: Sequence[str]) -> frozenset[str]:
     return frozenset(name for name in names if loosely(name) in map(loosely, columns))
 
 

@@ -8,14 +8,16 @@ import polars as pl
 
 from batcheval.counting import labels as label_rules
 from batcheval.counting.codings import check_codings
+from batcheval.counting.copies import signatures
 from batcheval.counting.counts import LABELS, LISTED, MEASURES, Counts, merged
 from batcheval.counting.labels import Labels
 from batcheval.counting.order import in_natural_order
 from batcheval.counting.shapes import Lists, check_sets
 from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs.coded import bounds, distinct
+from batcheval.logs.keys import KeyNames
 from batcheval.logs.label_sets import SCORED, SET, without_affixes
-from batcheval.logs.log import ID, LOG, TIME, named
+from batcheval.logs.log import ID, LOG, SCORE, TIME, named
 from batcheval.logs.roles import Plan, Roles
 from batcheval.logs.rows import AMOUNTS, BASELINE, Rows
 from batcheval.options import Options
@@ -37,6 +39,8 @@ class RawCounts:
     clashes: list[pl.DataFrame] = field(default_factory=list)
     # The first and last time of each log, model and run.
     spans: list[pl.DataFrame] = field(default_factory=list)
+    # What tells whether a log is a copy of others.
+    signatures: list[pl.DataFrame] = field(default_factory=list)
     roles: set[Roles] = field(default_factory=set)
     truth_roles: set[Roles] = field(default_factory=set)
 
@@ -49,6 +53,10 @@ class RawCounts:
     def compact(self) -> None:
         self.cells = [merged(self.all_cells())]
         self.pairs = [merged(pl.concat(self.pairs, how="diagonal"))] if self.pairs else []
+
+    def rename_keys(self, names: KeyNames) -> None:
+        for frames in (self.cells, self.pairs, self.spans, self.signatures):
+            frames[:] = map(names.applied, frames)
 
     def all_pairs(self) -> pl.DataFrame | None:
         return pl.concat(self.pairs, how="diagonal") if self.pairs else None
@@ -69,7 +77,7 @@ def count_rows(rows: Rows, plan: Plan) -> RawCounts:
     baselines = [name for name in plan.options.baseline if name in rows.predictions]
     for frame in rows.by_model(baselines) if rows.apart is None else ():
         beside = [frame.drop_in_place(BASELINE + name) for name in baselines]
-        frame = take_spans(frame, raw)
+        frame = take_spans(frame, raw).drop(pl.selectors.starts_with(SCORE))
         raw.cells.append(frame if rows.collapsed else _count_frame(frame, plan))
         for name, y_baseline in zip(baselines, beside, strict=True):
             if frame.height and frame["model"][0] != name:
@@ -84,6 +92,11 @@ def count_rows(rows: Rows, plan: Plan) -> RawCounts:
             [item.filter(plan.keeps(item)) for item in found] for found in (raw.cells, raw.pairs)
         )
     check_limits(raw.cells[-1], plan.options)
+    if LOG in raw.cells[0].columns and not plan.per_log:
+        raw.signatures = list(map(signatures, raw.cells))
+        raw.cells, raw.pairs = (
+            [item.drop(LOG) for item in found] for found in (raw.cells, raw.pairs)
+        )
     return raw
 
 
@@ -118,6 +131,7 @@ def add_up(parts: Iterable[RawCounts], options: Options) -> RawCounts:
         total.pairs += part.pairs
         total.clashes += part.clashes
         total.spans += part.spans
+        total.signatures += part.signatures
         total.roles |= part.roles
         total.truth_roles |= part.truth_roles
         held += sum(frame.height for frame in part.cells + part.pairs)

@@ -1,4 +1,4 @@
-"""Read the scores behind an evaluation's counts, when they are asked for."""
+"""The scores behind an evaluation's counts, by the groups that are asked for."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,25 +9,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import polars as pl
 
-from batcheval.counting import examples
+from batcheval.counting.count import count_raw
 from batcheval.counting.counts import Counts, merged, pooled
 from batcheval.counting.job import Job
-from batcheval.counting.raw import RawCounts
 from batcheval.counting.spill import BUCKETS, Spill
-from batcheval.counting.truth import Truth
-from batcheval.errors import InputError
-from batcheval.logs import storage
 from batcheval.logs.factored import Factored
-from batcheval.logs.formats import format_of
-from batcheval.logs.log import ID, ID_REST, LOG, SCORE, TIME, Log, named
-from batcheval.logs.rows import AMOUNTS, Rows
-from batcheval.logs.scan import scan
+from batcheval.logs.log import LOG, SCORE, named
+from batcheval.logs.rows import AMOUNTS
 from batcheval.logs.tally import Array, look_up
-from batcheval.logs.threads import each
+from batcheval.logs.threads import each, in_order
 
 _GROUP, _STRATUM, _FACTOR = "\x01group", "\x01stratum", "\x01factor"
 _BLOCK_ROWS = 1 << 18
-_CHANGED = "The logs have changed since they were counted. Evaluate them again."
 
 
 class Block(NamedTuple):
@@ -87,8 +80,6 @@ class LogScores:
         )
 
     def parts(self, groups: pl.DataFrame) -> Iterator[Scored]:
-        if any(map(_is_rewritten, [*self.job.logs, *self.job.truth])):
-            raise InputError(_CHANGED)
         labels, first = self.counts.labels, _strata(self.counts)
         found = self.strata.join(
             groups.with_row_index(_GROUP),
@@ -112,24 +103,13 @@ class LogScores:
                     yield Scored(name, list(chain.from_iterable(blocks)))
 
     def _pieces(self, strata: pl.DataFrame) -> Iterator[Factored]:
-        job = self.job.with_plan(scores=True, options=replace(self.job.plan.options, baseline=()))
-
-        def placed(rows: Rows) -> list[Factored]:
-            return [
-                self._placed(piece.where(job.plan.keeps(piece.kinds)), strata)
-                for piece in rows.factored()
-            ]
-
-        if job.plan.ids:
-            truth = Truth(job.truth_plan, False) if job.truth_plan else None
-            for part in examples.parts(job, truth, RawCounts()):
-                yield from (self._placed(piece, strata) for piece in part.pieces)
-        else:
-            yield from chain.from_iterable(scan(job.logs, job.plan, placed))
+        job = self.job if self.job.scores else _scored_here(self.job)
+        tasks = (partial(self._placed, piece, strata) for piece in job.scores or ())
+        return in_order(tasks, job.plan.options.cores)
 
     def _placed(self, piece: Factored, strata: pl.DataFrame) -> Factored:
         """Kinds by group and true label, without the rows that are unscored or unwanted."""
-        keys, kinds = self.counts.keys, piece.kinds
+        keys, kinds = self.counts.keys, self.job.plan.key_names.applied(piece.kinds)
         raw = [*(kinds[key] for key in keys), *self.counts.labels.apply([kinds["y_true"]])]
         settled = pl.DataFrame(
             column
@@ -142,17 +122,13 @@ class LogScores:
         )
         # A run outside `since` and `until` is unknown here, and must not pass for a missing one.
         is_kept = found[_GROUP].is_not_null() & (settled["run"].is_null() == kinds["run"].is_null())
-        rows = piece.rows.drop(ID, ID_REST, TIME, strict=False)
-        return Factored(found.select(_GROUP, _STRATUM), piece.kind, rows).where(is_kept)
+        return Factored(found.select(_GROUP, _STRATUM), piece.kind, piece.rows).where(is_kept)
 
 
-def _is_rewritten(log: Log) -> bool:
-    """Text that has only grown is read again to where it ended before."""
-    if log.data is not None:
-        return False
-    if (now := storage.find(log.path)) is None:
-        return True
-    return now.stamp != log.stamp and not (now.size > log.size and format_of(log) == "text")
+def _scored_here(job: Job) -> Job:
+    """A cluster sends back only counts, so the scores are read when they are asked for."""
+    options = replace(job.plan.options, baseline=(), cluster=None)
+    return count_raw(job.with_plan(options=options))[1]
 
 
 def _strata(counts: Counts) -> pl.DataFrame:

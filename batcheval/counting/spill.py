@@ -43,9 +43,7 @@ class Spill:
 
     def add(self, piece: Factored, side: str = "") -> None:
         self._held[side].append(piece)
-        self._bytes += (
-            int(piece.kinds.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
-        )
+        self._bytes += _size(piece)
         if self._bytes > (MEMORY_BYTES // 8 if self.on_disk else MEMORY_BYTES):
             self._write()
 
@@ -71,7 +69,39 @@ class Spill:
             sides: Sides = defaultdict(list)
             for side, path in self._files[bucket]:
                 sides[side].append(_load(path))
+                path.unlink()
             yield {side: list(rebatched(pieces)) for side, pieces in sides.items()}
+
+
+class Kept:
+    """Rows to read any number of times, for as long as this object lives."""
+
+    def __init__(self) -> None:
+        self._held: list[Factored] = []
+        self._bytes = 0
+        self._folder: Scratch | None = None
+        self._files: list[Path] = []
+
+    def add(self, piece: Factored) -> None:
+        self._bytes += _size(piece)
+        if self._bytes <= MEMORY_BYTES // 2:
+            self._held.append(piece)
+        else:
+            self._folder = self._folder or Scratch()
+            self._files.append(self._folder.path / str(len(self._files)))
+            _save(piece, self._files[-1])
+
+    def __iter__(self) -> Iterator[Factored]:
+        yield from self._held
+        yield from map(_load, self._files)
+
+    def __getstate__(self) -> dict[str, object]:
+        # A copy may outlive the files.
+        return {**vars(Kept()), "_held": list(self)}
+
+
+def _size(piece: Factored) -> int:
+    return int(piece.kinds.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
 
 
 def _save(piece: Factored, path: Path) -> None:
@@ -80,10 +110,7 @@ def _save(piece: Factored, path: Path) -> None:
 
 
 def _load(path: Path) -> Factored:
-    paths = path.with_suffix(".kinds"), path
-    kinds, rows = (pl.read_ipc(item.read_bytes()) for item in paths)
-    for item in paths:
-        item.unlink()
+    kinds, rows = (pl.read_ipc(item.read_bytes()) for item in (path.with_suffix(".kinds"), path))
     return Factored(kinds, rows[_KIND].to_numpy(), rows.drop(_KIND))
 
 

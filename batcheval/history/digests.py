@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from batcheval.counting.job import among_columns, columns_of_either_side
 from batcheval.logs import storage
 from batcheval.logs.log import Log
 from batcheval.logs.roles import Plan
@@ -48,9 +49,16 @@ def content(log: Log, plan: Plan) -> Iterator[bytes]:
         with storage.reading(log), storage.Content(log) as stored:
             yield from stored.chunks()
         return
-    has_ids = plan.has_ids(Opened(log, plan).columns)
-    for frame in Opened(log, replace(plan, ids=has_ids, scores=True)).frames():
+    for frame in opened(log, plan).frames():
         yield frame.write_ndjson().encode()
+
+
+def opened(log: Log, plan: Plan) -> Opened:
+    """With any ids, and without the columns that may be the truth's to give."""
+    plan = replace(plan.with_any_ids(), optional_slices=plan.slices)
+    shared = columns_of_either_side(plan.options) if plan.joins else frozenset()
+    columns = Opened(log, replace(plan, ids=False, from_truth=shared)).columns
+    return Opened(log, replace(plan, from_truth=shared - among_columns(shared, columns)))
 
 
 def digests(log: Log, plan: Plan, lengths: Iterable[int] = ()) -> tuple[Entry, dict[int, str]]:

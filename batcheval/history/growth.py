@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from batcheval.errors import notice, printable
-from batcheval.history.digests import MARK_LENGTH, START_BYTES, Entry, content, digests
+from batcheval.history.digests import MARK_LENGTH, START_BYTES, Entry, content, digests, opened
 from batcheval.history.ledger import Ledger
 from batcheval.logs.formats import format_of
 from batcheval.logs.log import Log
 from batcheval.logs.roles import Plan
-from batcheval.logs.scan import Opened
 from batcheval.logs.storage import reading
 from batcheval.logs.text import Text
 
@@ -124,7 +123,7 @@ def _end_in_text(log: Log, length: int, plan: Plan) -> tuple[int, bool, bool]:
 
 def _rows_before(log: Log, length: int, plan: Plan) -> int:
     if log.path:
-        return sum(frame.height for frame in Opened(log._replace(length=length), plan).frames())
+        return sum(frame.height for frame in opened(log._replace(length=length), plan).frames())
     rows = 0
     for lines in content(log, plan):
         rows, length = rows + lines.count(b"\n", 0, length), max(length - len(lines), 0)

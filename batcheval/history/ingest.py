@@ -43,6 +43,10 @@ def ingest(
             raise InputError(
                 f"ingest records whole logs. Use {option(name)} when reading the history."
             )
+    if "confidence" in given:
+        raise InputError(
+            f"{option('confidence')} changes no count. Give it when you read the history."
+        )
     if not path.parent.is_dir():
         raise InputError(
             f"There is no folder {printable(path.parent)} for the history. Make it first."

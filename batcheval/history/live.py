@@ -63,7 +63,10 @@ class Sources:
     def _finished_sizes(self, ledger: Ledger, has_failed: bool) -> dict[str, int]:
         """A last line with no line end counts, unless it cannot be read or is being written."""
         options, sizes = ledger.plan.options, {}
-        plan = replace(ledger.plan, scores=True, optional_slices=options.by, day_first=True)
+        plan = replace(ledger.plan, optional_slices=options.by, day_first=True)
+        if options.truth is not None:
+            # Either side may have their columns.
+            plan = replace(plan, options=(options := replace(options, where=None, weight=None)))
         truth_plan = Plan(options, is_truth=True, ids=True)
         # Of a log that has grown, only the new part is in doubt.
         parts = {log.path: log for log in ledger.new.values()}

@@ -7,16 +7,28 @@ from pathlib import Path
 
 import polars as pl
 
+from batcheval.counting.copies import refuse_copies, signatures
 from batcheval.counting.count import count_raw
+from batcheval.counting.idle_options import refuse_idle_options, refuse_unused_constants
 from batcheval.counting.job import Job, prepare
+from batcheval.errors import option
 from batcheval.history import late_labels, overlap, settings
 from batcheval.history.change import COUNT_TABLES, NO_RUNS, Change
-from batcheval.history.file import Store
+from batcheval.history.file import Store, among
 from batcheval.history.growth import find_growth
 from batcheval.history.ledger import Ledger
-from batcheval.history.overlap import HELD, HOLDINGS, besides, counting, matching, of_logs, runs_in
+from batcheval.history.overlap import (
+    HELD,
+    HOLDINGS,
+    RUN,
+    besides,
+    counting,
+    matching,
+    of_logs,
+    runs_in,
+)
 from batcheval.history.recount import Due, Recount
-from batcheval.history.stored import rows_to_store
+from batcheval.history.stored import Tables, key_names, rows_to_store
 from batcheval.logs.log import LOG, Log
 from batcheval.logs.roles import Plan
 from batcheval.options import Options
@@ -43,6 +55,7 @@ class Planner:
         self._plan = Plan(
             options,
             options.by,
+            scores=bool(options.y_score),
             per_log=True,
             needs_run=True,
             day_first=self._facts.get("day_first"),
@@ -70,28 +83,48 @@ class Planner:
 
         old = self._table("FROM _store.holdings", pl.DataFrame(schema=HOLDINGS))
         unread = self._logs_to_read(old)
+        plan = replace(self._plan, key_names=key_names(self._store, self._options))
         # Old logs need not have a slice that was added since.
-        lenient = replace(self._plan, optional_slices=self._options.by)
-        job = prepare(unread or logs[:1], self._truth, self._plan if unread else lenient)
+        lenient = replace(plan, optional_slices=self._options.by)
+        job = prepare(unread or logs[:1], self._truth, plan if unread else lenient)
+        if not self._store:
+            refuse_idle_options([*logs, *self._truth], self._options)
         raw, found, first = None, old.clear(), job
         if unread:
-            raw, first = count_raw(
-                Job(job.logs, replace(job.plan, ids=False, keys_only=job.plan.ids))
-            )
+            survey = replace(job.plan, ids=False, keys_only=True, scores=False)
+            raw, first = count_raw(Job(unread, survey if job.plan.ids else job.plan))
+            refuse_unused_constants(raw.roles, self._options)
             found, change.rows = overlap.holdings_of(raw), self._new_rows(raw.all_cells())
             change.facts["day_first"] = first.plan.day_first
-            lenient = replace(lenient, day_first=first.plan.day_first)
+            lenient = replace(
+                lenient, day_first=first.plan.day_first, key_names=first.plan.key_names
+            )
         due = self._admit(old, found)
         due = self._with_late_labels(self._with_baselines(due), job)
 
         # What the first pass counted will do, unless rows of different logs have to meet.
         has_old_logs = besides(due.arrived, found, HELD).height or due.again.height
-        if job.plan.ids or has_old_logs:
+        if job.plan.ids or first.plan.ids or has_old_logs:
             Recount(self._store, change, lenient, self._truth).run(due)
         else:
             rows = rows_to_store(raw, first, self._facts, change.facts, change.renamed)
             change.take(rows, pl.concat([due.arrived, due.mended]).select(HELD), COUNT_TABLES)
+            self._refuse_copies(rows, due, lenient)
         return change
+
+    def _refuse_copies(self, rows: Tables, due: Due, plan: Plan) -> None:
+        """A compaction may come nights after its shards."""
+        shared = matching(due.live, due.arrived).filter(pl.len().over(RUN) > 1)
+        if shared.is_empty():
+            return
+        columns = [*HELD, "y_true", "y_pred", "n"]
+        cells = rows["cells"].select(columns)
+        runs = among("run", shared["run"].unique())
+        chosen = f"SELECT {', '.join(columns)} FROM _store.cells WHERE {runs}"
+        stored = besides(self._table(chosen, cells.clear()), cells, HELD)
+        cells = matching(pl.concat([stored, cells]), shared, HELD).rename({"log": LOG})
+        remedy = f"Nothing was written. Pass each row once, with {option('on_overlap')} replace"
+        refuse_copies([signatures(cells)], self.ledger.find, plan, remedy)
 
     def _logs_to_read(self, old: pl.DataFrame) -> list[Log]:
         ledger, held, overruled = self.ledger, set(old["log"]), set()

@@ -110,7 +110,9 @@ class Recount:
         new_partner = _with_baseline_in(behind, due.arrived) if job.plan.ids else behind.clear()
         has_more = pl.col("labels") > pl.col("labelled") + pl.col("unpredicted")
         awaiting = _totals(cells, RUN).join(due.relabelled, on="run", nulls_equal=True)
-        awaiting = awaiting.filter(pl.col("awaiting") > 0, has_more.fill_null(True))
+        # A row that `where` drops for lack of its truth leaves no trace.
+        may_wait = (pl.col("awaiting") > 0) | job.plan.filters_after_join
+        awaiting = awaiting.filter(may_wait, has_more.fill_null(True))
         change.runs["stale"] = runs_in(
             besides(fewer, lost),
             unsettled,
@@ -150,7 +152,9 @@ class Recount:
             only = holdings.select(pl.col("log").alias(LOG), pl.col(RUN).cast(pl.Categorical))
             plan = replace(self._plan, options=options, only=only)
             raw, job = count_raw(prepare(logs, self._truth, plan))
-        facts = (self._store.facts if self._store else {}) | change.facts
+        # A second count builds on the labels that the first has settled.
+        settled = {name: value for name, value in change.facts.items() if name != "options"}
+        facts = (self._store.facts if self._store else {}) | settled
         return rows_to_store(raw, job, facts, change.facts, change.renamed), job
 
     def _with_fewer_labels(

@@ -21,6 +21,7 @@ _MAY_COME_LATER = ("case", "duplicates", "id", "positive", "sheet", "time_format
 _MAY_GROW = ("by", "labels", "missing", "rename", "threshold")
 # They change how counts are read, not the counts.
 _FOR_READING = ("by", "labels", "positive", "zero_division")
+_FOR_LOGS = ("set", "encoding", "cluster")
 
 
 def portable(path: str, history: Path) -> str:
@@ -115,9 +116,18 @@ def _conflict(name: str, old: Any) -> InputError:
     )
 
 
-def for_reading(facts: Facts, given: Mapping[str, Any]) -> Options:
+def for_reading(facts: Facts, given: Mapping[str, Any], history: Path) -> Options:
     """Slices and baselines are used only when asked for, as with logs."""
     stored = _stored(facts)
+    if "truth" in given:
+        own = to_store(Options(truth=given["truth"]), history)["truth"]
+        if not own or own != stored.get("truth"):
+            raise InputError(
+                f"A history holds counts, so another {option('truth')} cannot label it. Pass that"
+                " to ingest, with the logs."
+            )
+    for name in filter(given.get, _FOR_LOGS):
+        raise InputError(f"{option(name)} applies to logs, and not to a history. Leave it out.")
     for name, value in given.items():
         old = stored.get(name, getattr(Options(), name))
         is_free = name in (*_FOR_READING, "truth") or not DECLARED[name]["stored"]

@@ -29,7 +29,7 @@ class Loaded(NamedTuple):
 
 def load(path: Path, given: Mapping[str, Any]) -> Loaded:
     with file.reading(path, given.get("threads")) as store:
-        options = settings.for_reading(store.facts, given)
+        options = settings.for_reading(store.facts, given, path.resolve())
         labels = settings.labels_of(store.facts, options)
         runs = store.frame(
             "SELECT model, run, n, time, ingested_at, is_latest FROM _store.runs"

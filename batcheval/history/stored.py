@@ -10,9 +10,11 @@ from batcheval.counting.counts import LISTED, MEASURES, Counts
 from batcheval.counting.job import Job
 from batcheval.counting.labels import Labels
 from batcheval.counting.raw import RawCounts, Vocabulary, check_clashes, to_counts
+from batcheval.counting.spelling import announce_unused_renames
 from batcheval.errors import notice
 from batcheval.history import settings
 from batcheval.history.file import Store, among
+from batcheval.logs.keys import KeyNames
 from batcheval.logs.log import LOG
 from batcheval.logs.predicate import identifier
 from batcheval.options import Options
@@ -23,6 +25,18 @@ Tables = dict[str, pl.DataFrame]
 def slice_columns(facts: Mapping[str, Any]) -> list[str]:
     """Slices are stored by number, so that no name of the user's can collide with one of ours."""
     return [f"slice_{place + 1}" for place in range(len(facts["options"].get("by", ())))]
+
+
+def key_names(store: Store | None, options: Options) -> KeyNames:
+    """The history's models, runs and slice values, whose spellings later logs take."""
+    names = KeyNames(options.case)
+    if store:
+        slices = zip(options.by, slice_columns(store.facts), strict=False)
+        for key, column in [("model", "model"), ("run", "run"), *slices]:
+            table = "holdings" if key == column else "cells"
+            used = store.frame(f"SELECT DISTINCT {column} FROM _store.{table}").to_series()
+            names = names.using(key, used.drop_nulls().sort().to_list())
+    return names
 
 
 def rows_to_store(
@@ -41,6 +55,9 @@ def rows_to_store(
     renamed |= new_names
     if raw is None:
         return {}
+    announce_unused_renames(
+        labels.spellings, options, old_facts.get("options", {}).get("rename", ())
+    )
     check_clashes(raw, labels)
     # On later nights, a model may simply have no log.
     if "spellings" not in old_facts and (doubt := unused_thresholds(raw, options)):

@@ -35,6 +35,10 @@ def _form(raw: str, folds: bool) -> str:
     return name.casefold() if folds else _BOOLEANS.get(name, name)
 
 
+def _plainness(name: str) -> tuple[int, bool, str]:
+    return len(name), name in _BOOLEANS, name
+
+
 @dataclass(frozen=True, eq=False)
 class KeyNames:
     """A name that is in use stays as it is, and its other spellings take it."""
@@ -68,7 +72,7 @@ class KeyNames:
             columns = [distinct(frame[key]) for frame in frames if key in frame.columns]
             seen = set(pl.concat(columns).unique().to_list() if columns else ())
             new = seen - self._used.get(key, frozenset())
-            tidied = sorted(filter(None, map(_tidy, new)), key=lambda name: (len(name), name))
+            tidied = sorted(filter(None, map(_tidy, new)), key=_plainness)
             names = names.preferring(key, reversed(tidied))
             added = set(filter(None, map(partial(names._name, key), new)))
             if self.case is None:

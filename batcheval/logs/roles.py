@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import polars as pl
@@ -73,7 +73,7 @@ class Plan:
         return bool(where and self.from_truth.intersection(columns_in(where)))
 
     def tells_logs_apart(self, roles: "Roles") -> bool:
-        return self.per_log or (self.seeks_copies and roles.has_id_column)
+        return self.per_log or (self.seeks_copies and roles.has_id_column and not self.ids)
 
     def keeps(self, frame: pl.DataFrame) -> pl.Series:
         """Which of these rows `only` allows."""
@@ -85,10 +85,10 @@ class Plan:
         )
         return found[KEPT].is_not_null()
 
-    def has_ids(self, columns: Sequence[str]) -> bool:
-        """Whether some column has the name that was given for ids, or a usual one."""
-        names = [self.options.id] if self.options.id else USUAL_NAMES["id"].split()
-        return not set(map(loosely, names)).isdisjoint(map(loosely, columns))
+    def with_any_ids(self) -> "Plan":
+        """To tell rows apart by whatever id a log has, and not to match them."""
+        options = replace(self.options, baseline=())
+        return replace(self, options=options, ids=True, ids_are_optional=True)
 
     def roles(self, columns: Sequence[str]) -> "Roles":
         """Raises an error that continues a sentence begun with the log's name."""
@@ -209,9 +209,9 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
         (name, (columns.optional if name in plan.optional_slices else columns.required)(name, "by"))
         for name in plan.slices
     )
-    has_id = plan.has_ids(columns.names)
-    needs_id = plan.ids and options.align != "rows" and (has_id or not plan.ids_are_optional)
-    id_column = _id(columns, plan) if needs_id else None
+    usual_ids = set(map(loosely, [options.id] if options.id else USUAL_NAMES["id"].split()))
+    ids = [name for name in columns.names if loosely(name) in usual_ids]
+    id_column = _id(columns, plan, ids) if plan.ids and options.align != "rows" else None
 
     def is_here(name: str) -> bool:
         return (name in plan.from_truth) == plan.is_truth
@@ -250,7 +250,7 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
     y_score = _one_a_model(y_score, y_pred) if wide and y_score else y_score
     return Roles(
         y_true, y_pred, y_score, None if wide else model, run, time, id_column, weight, count,
-        by, where, indicators, wide, has_id, bool(run or time),
+        by, where, indicators, wide, bool(ids), bool(run or time),
     )  # fmt: skip
 
 
@@ -271,7 +271,9 @@ def _are_several(names: tuple[str, ...]) -> bool:
     return len(names) > 1 or any("*" in name for name in names)
 
 
-def _id(columns: _Columns, plan: Plan) -> str:
+def _id(columns: _Columns, plan: Plan, candidates: list[str]) -> str | None:
+    if plan.ids_are_optional and not (candidates and plan.options.baseline_models):
+        return min(candidates, default=None)
     name = plan.options.id
     if name and not plan.is_truth:
         return columns.required(name, "id")

@@ -37,6 +37,10 @@ AMOUNTS = ("n", "weight", "weight_squared")
 _BY_ROW = (*AMOUNTS, ID, ID_REST, TIME)
 
 
+class NoThresholdError(InputError):
+    """Scores that are no probabilities predict nothing without one."""
+
+
 @dataclass(frozen=True)
 class Rows:
     """Rows with no column `n` count once each."""
@@ -136,6 +140,8 @@ def shape(
     scores = [values.as_numbers(each.raw[name], "y_score", reader.separator) for name in wanted]
     if plan.scores:
         by_row |= {SCORE + column.name: column for column in scores}
+        if not log.path:
+            by_row |= {name: _copy(by_row[name]) for name in by_row.keys() - {ID, ID_REST, TIME}}
     predictions = {}
     if roles.wide:
         predictions = {name: source.labels([name], False) for name in roles.y_pred}
@@ -150,6 +156,8 @@ def shape(
         ]
         is_list = plan.truth_has_lists or any(raw[name].dtype.is_nested() for name in roles.y_true)
         as_set = roles.indicators or is_list or plan.options.label_separator is not None
+        if not plan.options.threshold and (as_set or len(scores) == 1):
+            _check_probabilities(scores)
         made = label_sets.from_scores(as_written, columns["model"], plan.options, as_set)
         columns["y_pred"] = values.as_coded(made)
     if apart is None:
@@ -240,6 +248,18 @@ class _Source:
         return recode(
             values.as_coded(column.cast(pl.String).fill_null("") if is_set else column), tidy
         )
+
+
+def _copy(numbers: pl.Series) -> pl.Series:
+    """Polars may share the memory of an array that its owner goes on to change."""
+    return pl.Series(numbers.name, numbers.to_numpy().copy())
+
+
+def _check_probabilities(scores: Sequence[pl.Series]) -> None:
+    for column in scores:
+        if (is_outside := ~column.is_between(0, 1)).any():
+            fact = f"so it is no probability. To predict from it, give a {option('threshold')}."
+            raise NoThresholdError(*values.bad_value(column, is_outside, fact).args)
 
 
 def _check_twins(raw: pl.DataFrame) -> None:

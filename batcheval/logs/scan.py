@@ -37,7 +37,8 @@ def blaming(log: Log) -> Iterator[None]:
         yield
     except InputError as error:
         message = error.args[0]
-        raise (log.error(message) if message[0].islower() else error) from None
+        error.args = log.error(message).args if message[0].islower() else error.args
+        raise
 
 
 class Opened:

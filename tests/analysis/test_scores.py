@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 import batcheval as be
+from batcheval.counting import spill
 from tests.support import assert_same, cells, only, random_log, refused, write
 
 PROBABILITY = st.one_of(st.sampled_from([0, 0.25, 0.5, 1.0]), st.floats(0, 1))
@@ -107,8 +110,20 @@ def test_thresholds_make_predictions_for_all_models_or_for_each():
     assert cells(log, y_score="p", threshold={"a": 0.2, "b": 0.4}) == {("1", "1"): 1, ("1", "0"): 1}
     with refused("models with no `threshold=`: b"):
         be.evaluate(log, y_score="p", threshold={"a": 0.2})
-    with refused("no probability", "`threshold=`"):
-        be.evaluate(log | {"p": [3, -2]}, y_score="p")
+
+
+def test_logits_rank_without_a_threshold_and_predict_only_with_one():
+    log = {"run": ["r"] * 4, "y_true": [1, 1, 0, 0], "p": [2.5, -1, -0.5, -3]}
+    evaluation = be.evaluate(log, y_score="p")
+    assert only(evaluation.pool("run").auc())["roc_auc"] == 0.75
+    assert only(evaluation.thresholds(maximize="recall", subject_to="fp = 0"))["threshold"] == 2.5
+    assert evaluation.check("roc_auc > 0.7", table="auc")
+    assert "roc_auc" in repr(evaluation)
+    for table in ("counts", "summary", "classes", "baselines", "compare", "findings", "report"):
+        with refused("'2.5' in column 'p', so it is no probability", "`threshold=`"):
+            getattr(evaluation.pool("run"), table)()
+    with refused("no probability"):
+        be.History("history.duckdb").ingest(log, y_score="p")
 
 
 def test_a_threshold_for_no_model_is_a_mistake():
@@ -174,8 +189,21 @@ def test_reweighting_reaches_the_curves():
     assert_same(reweighted.auc(), weighted.auc())
 
 
-def test_a_log_that_changed_since_it_was_counted_is_noticed():
-    evaluation = be.evaluate(write("log.parquet", random_log(classes=[0, 1])), y_score="p")
-    write("log.parquet", random_log(seed=1, classes=[0, 1]))
-    with refused("changed"):
-        evaluation.auc()
+@pytest.mark.parametrize("memory", [0, spill.MEMORY_BYTES])
+@pytest.mark.parametrize("form", ["file", "arrays", "frame", "lazy"])
+def test_an_evaluation_is_a_snapshot_of_its_source(form, memory, monkeypatch):
+    monkeypatch.setattr(spill, "MEMORY_BYTES", memory)
+    log = {"y_true": np.array([1, 1, 0, 0]), "p": np.array([0.9, 0.3, 0.4, 0.1]), "w": np.ones(4)}
+    file = write("log.parquet", pl.DataFrame(log))
+    forms = {"file": file, "arrays": log, "frame": pl.DataFrame(log), "lazy": pl.scan_parquet(file)}
+    evaluation = be.evaluate(forms[form], y_score="p", weight="w")
+    log["p"][:], log["w"][0] = 1 - log["p"], 9
+    write(file, pl.DataFrame(log))
+    for same in (evaluation, evaluation, pickle.loads(pickle.dumps(evaluation))):
+        assert only(same.auc())["roc_auc"] == 0.75
+
+
+def test_scores_predict_each_label_of_a_separate_truth_of_lists():
+    log = {"id": [1, 2], "p_a": [0.9, 0.2], "p_b": [0.8, 0.1]}
+    truth = {"id": [1, 2], "y_true": [["a", "b"], []]}
+    assert cells(log, truth=truth, y_score="p_*") == {('["a","b"]',) * 2: 1, ("[]", "[]"): 1}

@@ -94,6 +94,80 @@ def test_an_error_quotes_a_text_id_as_it_is_written():
         be.evaluate(log, truth={"id": ["007", "007"], "y_true": ["a", "b"]}, duplicates="keep")
 
 
+@pytest.mark.parametrize("memory", [0, spill.MEMORY_BYTES])
+@pytest.mark.parametrize(
+    ("logged", "listed", "matched"),
+    [
+        (["1.0", "2.0", "unknown"], [1, 2, 3], 2),
+        ([" 1", "a ", "3"], ["1", "a", "3.00"], 3),
+        (["007", "x", "8"], ["7", "x", "08"], 3),
+        (["007", "7", "8"], ["7", "9", "10"], 1),
+        (["NA", "1", "2"], ["NA", "1", "2"], 2),
+        (["NA", "1", "DE"], ["NA", "1", "2"], 2),
+    ],
+)
+def test_an_id_matches_alike_in_one_file_and_in_many(logged, listed, matched, memory, monkeypatch):
+    monkeypatch.setattr(spill, "MEMORY_BYTES", memory)
+    log, truth = pl.DataFrame({"id": logged, "y_pred": "a"}), pl.DataFrame({"id": listed, "y": "a"})
+    for source in (log, list(log.iter_slices(1))):
+        for labels in (truth, list(truth.iter_slices(1))):
+            assert be.evaluate(source, truth=labels).summary()["n"].item() == matched
+
+
+def test_pairing_does_not_depend_on_which_log_comes_first():
+    logs = random_log(models="abc").partition_by("model")
+    logs[2] = logs[2].drop("id")
+    for order in (logs, logs[::-1]):
+        table = be.evaluate(order, baseline="a").compare("accuracy")
+        assert table.select("model", "paired").rows() == [("b", True), ("c", False)]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_runs_in_only_some_files_of_a_join_are_refused(step):
+    log, truth = (side.with_columns(run=pl.lit("r")) for side in (LOG, TRUTH))
+    with refused("Only some logs have a run"):
+        be.evaluate([log, LOG][::step], truth=truth)
+    with refused("Only some files of the truth have a run"):
+        be.evaluate(log, truth=[truth, TRUTH][::step])
+
+
+SPLIT = "id,y_true,split,w\n1,a,test,1\n2,a,test,3\n3,b,train,5\n8,a,test,1\n9,b,train,1\n"
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("split = 'test'", (2, 0, 1)),
+        ("w > 2", (2, 0, 0)),
+        ("split = 'test' AND y_pred = 'b'", (1, 0, 1)),
+        ("split IS NULL OR id = 3", (1, 1, 2)),
+    ],
+)
+def test_where_sees_both_sides_of_the_join(where, expected):
+    log = pl.concat([LOG, pl.DataFrame({"id": 4, "y_pred": "a"})])
+    summary = be.evaluate(log, truth=write("truth.csv", SPLIT), where=where).summary()
+    assert summary.select("n", "unlabelled", "unpredicted").row(0) == expected
+
+
+def test_weights_come_from_the_truth_if_the_logs_have_none():
+    truth = write("truth.csv", SPLIT)
+    for log, accuracy in ((LOG, 6 / 9), (LOG.with_columns(w=1), 2 / 3)):
+        assert only(be.evaluate(log, truth=truth, weight="w").summary())["accuracy"] == accuracy
+    with refused("`truth_default=` would have none"):
+        be.evaluate(LOG, truth=truth, weight="w", truth_default="a")
+    with refused("The DataFrame has no column 'splat'"):
+        be.evaluate(LOG, truth=truth, where="splat = 'test'")
+
+
+@pytest.mark.parametrize("duplicates", ["first", "last"])
+def test_ids_that_restart_in_each_slice_are_not_repeats(duplicates):
+    log = pl.DataFrame({"task": list("aaabbb"), "id": [1, 2, 3] * 2, "y_true": 1, "y_pred": 1})
+    with refused("Most rows of task", "ids of another slice"):
+        be.evaluate(log, by="task", duplicates=duplicates)
+    moved = log.with_columns(id=pl.Series([1, 2, 3, 3, 4, 5]))
+    assert be.evaluate(moved, by="task", duplicates=duplicates).summary()["n"].sum() == 5
+
+
 ROWS = st.lists(
     st.tuples(*map(st.sampled_from, ("ab", "rs", [None, *range(6)], ["x", "y", None]))), min_size=1
 )

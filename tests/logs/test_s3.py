@@ -29,7 +29,13 @@ class Server:
         if self.fault == "deny":
             respond("403 Forbidden", [("Content-Type", "application/xml")])
             return [b"<Error><Code>AccessDenied</Code><Message>key-for-tests</Message></Error>"]
+        if self.fault == "region":
+            respond("301 Moved Permanently", [("x-amz-bucket-region", "eu-west-3")])
+            return []
         body = b"".join(self.moto(request, respond))
+        if callable(self.fault) and is_download:
+            deed, self.fault = self.fault, None
+            deed()
         self.fetched += len(body) * is_download
         return [body[: len(body) // 2] if self.fault == "drop" and is_download else body]
 
@@ -111,6 +117,22 @@ def test_a_failure_is_an_error_without_credentials_and_never_a_partial_count(s3,
     with refused("s3://logs/bad") as error:
         be.evaluate(f"s3://logs/{key}")
     assert "for-tests" not in str(error.value)
+
+
+@pytest.mark.parametrize("key", ["new/a.parquet", "new/a.csv"])
+def test_an_object_that_is_replaced_during_a_read_is_an_error(s3, key):
+    log = pl.DataFrame({"y_true": [1, 0], "y_pred": [1, 0]})
+    s3.put(key, log)
+    s3.fault = lambda: s3.put(key, log.reverse())
+    with refused(key, "changed while it was read"):
+        be.evaluate(f"s3://logs/{key}")
+
+
+@pytest.mark.parametrize("source", ["s3://logs/a.csv", "s3://logs/*.csv"])
+def test_a_bucket_in_another_region_is_named(s3, source):
+    s3.fault = "region"
+    with refused("in the region eu-west-3", "AWS_REGION"):
+        be.evaluate(source)
 
 
 def test_credentials_in_an_address_are_refused_and_not_repeated():
