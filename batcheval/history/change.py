@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from batcheval.counting.counts import as_text
 from batcheval.errors import listing, plural
 from batcheval.history import guard
 from batcheval.history.file import Store
@@ -91,6 +92,7 @@ class Change:
 
     def take(self, rows: Tables, chosen: pl.DataFrame, tables: Sequence[str] = _UNPAIRED) -> None:
         """The rows that match `chosen` take the place of the stored ones that do."""
+        chosen = as_text(chosen.unique())
         for table in tables if chosen.height else ():
             self.deletions.append((table, chosen))
             if table in rows and rows[table].height:
@@ -138,8 +140,8 @@ class Change:
         for table, rows in self.deletions:
             store.delete(table, matching(rows, before, "run"))
         self._rename(store)
-        for table, rows in self.additions:
-            store.insert(table, rows)
+        while self.additions:
+            store.insert(*self.additions.pop())
         if before.height:
             guard.refuse_losses(before, guard.amounts(store, before["run"]), self.may_shrink)
         counted = self.of("added", "extended", "replaced", "rescored", "restored")

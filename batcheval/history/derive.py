@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
+from functools import cached_property
 
 import polars as pl
 
 from batcheval.analysis import baselines, comparison, findings
-from batcheval.counting.counts import Counts, merged
-from batcheval.counting.order import in_natural_order
-from batcheval.history import runs, settings, views
+from batcheval.counting.counts import Counts
+from batcheval.history import periods, runs, settings, views
 from batcheval.history.file import Store, among
 from batcheval.history.overlap import RUN, besides, matching
 from batcheval.history.stored import load_counts, slice_columns
@@ -20,6 +19,7 @@ from batcheval.options import Options
 
 # Raise it when a derived table changes its columns or its meaning: the next commit rebuilds them.
 _LAYOUT = 1
+_BATCH_CELLS = 1 << 18
 Tables = Iterator[tuple[str, pl.DataFrame]]
 
 
@@ -37,29 +37,48 @@ class Deriver:
         ]
         self._shape = repr(shape)
         self._is_rebuild = store.facts.get("derived_for") != self._shape
+        self._made: set[str] = set()
 
-    def update(self, changed: pl.Series) -> None:
+    def update(self, changed: pl.DataFrame) -> None:
         """`changed` holds names of runs.
 
         All models of a run go together, since they are compared.
         """
-        store = self._store
+        store, by = self._store, self._options.by
         if self._is_rebuild:
-            changed = store.frame("SELECT DISTINCT run FROM _store.cells")["run"]
-        changed = changed.unique()
-        given = matching(store.frame("FROM _store.run_baselines"), changed.to_frame(), "run")
-        counts = self._load(
-            changed, by=self._options.by, baseline=tuple(given["baseline"].unique())
-        )
-        for name, rows in self._of_runs(counts, given):
-            self._write(name, rows, changed)
+            changed = store.frame("SELECT DISTINCT run FROM _store.cells")
+        changed = changed.select("run").unique()
+        batches = self._batches(changed)
+        for some in batches:
+            given = matching(store.frame("FROM _store.run_baselines"), some, "run")
+            counts = self._load(some["run"], by=by, baseline=tuple(given["baseline"].unique()))
+            for name, rows in self._of_runs(counts, given):
+                self._write(name, rows, some["run"])
         before = store.frame("FROM _store.runs") if not self._is_rebuild else None
         order = runs.ordered_runs(store)
         store.run("CREATE OR REPLACE TABLE _store.runs AS FROM new_rows", new_rows=order)
-        self._update_findings(counts, changed, order, order if before is None else before)
-        self._update_periods(changed, order, order if before is None else before)
+        before = order if before is None else before
+        due = _with_new_findings(changed, order, before)
+        for some in self._batches(due):
+            is_loaded = len(batches) == 1 and some.height == due.height == changed.height
+            self._update_findings(
+                counts if is_loaded else self._load(some["run"], by=by), some, order
+            )
+        self._update_periods(changed, pl.concat([order, before]))
         views.update(store, counts, self._is_rebuild)
         store.remember(derived_for=self._shape)
+
+    @cached_property
+    def _sizes(self) -> pl.DataFrame:
+        return self._store.frame("SELECT run, count(*) AS cells FROM _store.cells GROUP BY run")
+
+    def _batches(self, names: pl.DataFrame, whole: str = "run") -> list[pl.DataFrame]:
+        """At least one. Memory then follows the size of a run, and not the number of runs."""
+        if names.height < 2:
+            return [names]
+        sized = names.join(self._sizes, on="run", how="left", nulls_equal=True).sort(whole, "run")
+        batch = (pl.col("cells").fill_null(0).cum_sum() // _BATCH_CELLS).min().over(whole)
+        return sized.select(*names.columns, batch=batch).partition_by("batch", include_key=False)
 
     def _load(
         self,
@@ -74,7 +93,8 @@ class Deriver:
 
     def _write(self, name: str, rows: pl.DataFrame, replacing: pl.Series) -> None:
         rows = runs.placed(rows)
-        if self._is_rebuild:
+        if self._is_rebuild and name not in self._made:
+            self._made.add(name)
             self._store.run(
                 f"CREATE OR REPLACE TABLE _store.{name} AS FROM new_rows", new_rows=rows
             )
@@ -155,18 +175,10 @@ class Deriver:
         )
         yield "calibration", auc.calibration(scores, scored, auc.BINS, threads)
 
-    def _update_findings(
-        self, counts: Counts, changed: pl.Series, order: pl.DataFrame, before: pl.DataFrame
-    ) -> None:
-        """A run's findings also depend on the run before it."""
-        moved = besides(order, before, [*RUN, "previous_run"])
-        following = order.filter(pl.col("previous_run").is_in(changed.implode()))
-        due = pl.concat([changed, moved["run"], following["run"]]).unique()
-        earlier = (
-            matching(order, due.to_frame("run"), "run")["previous_run"].drop_nulls().rename("run")
-        )
+    def _update_findings(self, sliced: Counts, names: pl.DataFrame, order: pl.DataFrame) -> None:
+        due = names["run"]
+        earlier = matching(order, names, "run")["previous_run"].drop_nulls().rename("run")
         overall = self._load(pl.concat([due, earlier]), "confusions")
-        sliced = counts if len(due) == len(changed) else self._load(due, by=self._options.by)
         table = findings.findings(
             sliced,
             overall,
@@ -178,45 +190,33 @@ class Deriver:
         )
         self._write("findings", table.with_columns(seriousness=pl.col("kind").to_physical()), due)
 
-    def _update_periods(
-        self, changed: pl.Series, order: pl.DataFrame, before: pl.DataFrame
-    ) -> None:
-        dates = pl.concat([order, before]).select("run", "time").drop_nulls().unique()
-        moments = dates.filter(pl.col("run").is_in(changed.implode()))["time"]
+    def _update_periods(self, changed: pl.DataFrame, every: pl.DataFrame) -> None:
+        dates = every.select("run", "time").drop_nulls().unique()
+        moved = matching(dates, changed, "run")
         for name, length in (("weekly", "1w"), ("monthly", "1mo")):
-            periods = dates.select(
-                "run", period=pl.col("time").dt.truncate(length).dt.to_string("%Y-%m-%d")
+            due = matching(
+                periods.calendar(dates, length), periods.calendar(moved, length), "period"
             )
-            due = moments.dt.truncate(length).dt.to_string("%Y-%m-%d").unique()
-            self._write(
-                name, self._summed(periods.filter(pl.col("period").is_in(due.implode()))), due
-            )
-        week, time = timedelta(days=7), pl.col("time")
-        windows = dates.rename({"run": "period", "time": "end"}).join_where(
-            dates, time < pl.col("end"), time >= pl.col("end") - week
-        )
-        due = pl.concat(
-            [
-                changed,
-                windows.filter(pl.col("run").is_in(changed.implode()))["period"].rename("run"),
-            ]
-        ).unique()
-        self._write(
-            "trailing_weeks",
-            self._summed(windows.filter(pl.col("period").is_in(due.implode()))),
-            due,
-        )
+            for some in self._batches(due, "period"):
+                counts = periods.by_period(self._load(some["run"], "confusions"), some)
+                self._write(name, _summary(counts), some["period"].unique())
+        for ends in self._batches(periods.weeks_touched(dates, moved), "time"):
+            weeks = periods.weeks_with(dates, ends)
+            counts = periods.by_week_before(self._load(weeks["run"], "confusions"), weeks, ends)
+            self._write("trailing_weeks", _summary(counts), ends["run"])
 
-    def _summed(self, periods: pl.DataFrame) -> pl.DataFrame:
-        """The summary of each model's counts, added up over the runs of each period."""
-        counts = self._load(periods["run"], "confusions")
-        periods = periods.select(
-            pl.col("run").cast(counts.cells.schema["run"], strict=False),
-            period=in_natural_order(periods["period"].cast(pl.Categorical)),
-        )
-        cells = counts.cells.join(periods, on="run").with_columns(run="period").drop("period")
-        summed = replace(counts, cells=merged(cells))
-        return tables.summary(confusion(summed), for_summary(summed, None))
+
+def _with_new_findings(
+    changed: pl.DataFrame, order: pl.DataFrame, before: pl.DataFrame
+) -> pl.DataFrame:
+    """A run's findings also depend on the run before it."""
+    moved = besides(order, before, [*RUN, "previous_run"])
+    following = order.filter(pl.col("previous_run").is_in(changed["run"].implode()))
+    return pl.concat([rows.select("run") for rows in (changed, moved, following)]).unique()
+
+
+def _summary(counts: Counts) -> pl.DataFrame:
+    return tables.summary(confusion(counts), for_summary(counts, None))
 
 
 def _stacked(overall: pl.DataFrame, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:

@@ -68,8 +68,9 @@ class Store:
             self.connection.unregister(name)
 
     def insert(self, table: str, rows: pl.DataFrame) -> None:
-        if rows.height:
-            self.run(f"INSERT INTO _store.{table} BY NAME FROM new_rows", new_rows=rows)
+        # In slices, since they become text on the way.
+        for some in rows.iter_slices(1 << 20):
+            self.run(f"INSERT INTO _store.{table} BY NAME FROM new_rows", new_rows=some)
 
     def delete(self, table: str, matching: pl.DataFrame) -> None:
         if matching.height:

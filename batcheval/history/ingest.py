@@ -100,7 +100,7 @@ def _plan(call: _Call, sources: Sources) -> _Planned:
 def _derive(store: Store, changed: pl.DataFrame, threads: int | None = None) -> None:
     from batcheval.history.derive import Deriver
 
-    Deriver(store, threads).update(changed["run"])
+    Deriver(store, threads).update(changed)
 
 
 def forget(path: Path, models: Sequence[str], runs: Sequence[str]) -> pl.DataFrame:

@@ -20,11 +20,22 @@ HOLDINGS = pl.Schema(
 
 
 def matching(rows: pl.DataFrame, others: pl.DataFrame, on: list[str] | str = RUN) -> pl.DataFrame:
+    others = _typed_as(rows, others.select(on))
     return rows.join(others, on=on, how="semi", nulls_equal=True, maintain_order="left")
 
 
 def besides(rows: pl.DataFrame, others: pl.DataFrame, on: list[str] | str = RUN) -> pl.DataFrame:
+    others = _typed_as(rows, others.select(on))
     return rows.join(others, on=on, how="anti", nulls_equal=True, maintain_order="left")
+
+
+def _typed_as(rows: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+    """New counts keep their Enums, which take a tenth of the room of text."""
+    for name in keys.columns:
+        if isinstance(kind := rows.schema[name], pl.Enum):
+            is_known = pl.col(name).is_in(kind.categories.implode()).fill_null(True)
+            keys = keys.filter(is_known).cast({name: kind})
+    return keys
 
 
 def runs_in(*frames: pl.DataFrame) -> pl.DataFrame:

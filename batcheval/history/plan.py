@@ -9,6 +9,7 @@ import polars as pl
 
 from batcheval.counting.copies import refuse_copies, signatures
 from batcheval.counting.count import count_raw
+from batcheval.counting.counts import as_text
 from batcheval.counting.idle_options import refuse_idle_options, refuse_unused_constants
 from batcheval.counting.job import Job, prepare
 from batcheval.errors import option
@@ -118,7 +119,7 @@ class Planner:
         if shared.is_empty():
             return
         columns = [*HELD, "y_true", "y_pred", "n"]
-        cells = rows["cells"].select(columns)
+        cells = as_text(matching(rows["cells"], shared).select(columns))
         runs = among("run", shared["run"].unique())
         chosen = f"SELECT {', '.join(columns)} FROM _store.cells WHERE {runs}"
         stored = besides(self._table(chosen, cells.clear()), cells, HELD)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from batcheval.counting.count import count_raw
+from batcheval.counting.counts import as_text
 from batcheval.counting.job import Job, prepare
 from batcheval.history.change import NO_RUNS, Change
 from batcheval.history.file import Store, among
@@ -49,16 +50,18 @@ class Due(NamedTuple):
 def _totals(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     has_label = pl.col("n") * pl.col("y_true").is_not_null()
     labelled = pl.coalesce("listed", has_label) if "listed" in cells.columns else has_label
-    return cells.group_by(keys).agg(
+    totals = cells.group_by(keys).agg(
         pl.col("^unpredicted$").sum(),
         labelled=labelled.sum(),
         awaiting=(pl.col("n") - labelled).sum(),
     )
+    return as_text(totals)
 
 
 def _beside(old: pl.DataFrame, new: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """Stored totals, and whether the new ones have fewer rows with a label and more without."""
-    both = _totals(old, keys).join(_totals(new, keys), on=keys, how="left", nulls_equal=True)
+    was = _totals(old, keys)
+    both = was.join(_totals(matching(new, was, keys), keys), on=keys, how="left", nulls_equal=True)
     return both.with_columns(
         has_fewer=pl.col("labelled_right").fill_null(0) < pl.col("labelled"),
         awaits_more=pl.col("awaiting_right").fill_null(0) > pl.col("awaiting"),
@@ -170,7 +173,7 @@ class Recount:
 
     def _changed(self, runs: pl.DataFrame, cells: pl.DataFrame, rows: Tables) -> pl.DataFrame:
         """Those whose cells are not as stored. A truth with no runs has all runs counted again."""
-        new = rows.get("cells", _NO_CELLS)
+        new = as_text(matching(rows.get("cells", _NO_CELLS), runs))
         amounts = ("log", "n", "weight", "weight_squared", "unpredicted", "listed")
         keys = [name for name in new.columns if name in cells.columns and name not in amounts]
         both = pl.concat(

@@ -73,11 +73,7 @@ def rows_to_store(
         from batcheval.history.score_bins import bins_to_store
 
         tables |= bins_to_store(job, counts)
-    as_text = pl.selectors.enum().cast(pl.String)
-    return {
-        table: rows.rename(names, strict=False).with_columns(as_text)
-        for table, rows in tables.items()
-    }
+    return {table: rows.rename(names, strict=False) for table, rows in tables.items()}
 
 
 def load_counts(
