@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
+from batcheval.logs.arrow_types import RangeIndex, flat_columns, flat_fields, readable
 from batcheval.logs.collapse import Slab, collapse, factor
 from batcheval.logs.dictionaries import as_series, distinct_lists, from_numpy, is_text
 from batcheval.logs.factored import Factored
@@ -19,8 +21,9 @@ SLAB_ROWS = 1 << 17
 PIECE_VALUES = 1 << 24
 
 
-def piece_rows(request: Request) -> int:
-    return max(PIECE_VALUES // max(len(request.columns), 4) // (1 if request.collapse else 4), 1)
+def piece_rows(request: Request, merges: bool = False) -> int:
+    """How many rows a piece may have: more, if it is known that most of them will merge."""
+    return max(PIECE_VALUES // max(len(request.columns), 4) // (1 if merges else 4), 1)
 
 
 def to_piece(slabs: Iterable[Slab], request: Request) -> pl.DataFrame | Factored:
@@ -80,30 +83,35 @@ def one_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def flatten(table: pa.Table) -> pa.Table:
-    """Nested fields become columns such as `output.label`."""
-    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-        table = table.flatten()
-    return table
-
-
-def column_names(schema: pa.Schema) -> list[str]:
-    is_flat = not any(map(pa.types.is_struct, schema.types))
-    return tell_apart(schema.names if is_flat else flatten(schema.empty_table()).column_names)
+def pieces_of(slabs: Iterable[Slab], rows: int, request: Request) -> Iterator[Piece]:
+    """Cuts a stream of slabs into pieces of about so many rows."""
+    held, count = [], 0
+    for slab in slabs:
+        held.append(slab)
+        if (count := count + len(slab[0])) >= rows:
+            yield partial(to_piece, held, request)
+            held, count = [], 0
+    if held:
+        yield partial(to_piece, held, request)
 
 
 class BatchReader(Reader):
     """Reads whatever can give Arrow tables or record batches, any number of times."""
 
     def __init__(self, schema: pa.Schema, batches: Callable[[], Iterable[Any]]) -> None:
-        self.columns = column_names(schema)
         self._batches = batches
+        self._fields = list(flat_fields(schema))
+        self._index = RangeIndex.of(schema)
+        # Metadata outlives a change of the rows, and is then of no use.
+        if self._index and len(self._index.numbers) != sum(map(len, batches())):
+            self._index = None
+        if self._index:
+            self._fields.append(pa.field(self._index.name, pa.int64()))
+        self.columns = tell_apart(field.name for field in self._fields)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        places = [self.columns.index(name) for name in request.columns]
-        most, held, rows = piece_rows(request) // 2, [], 0
-        for batch in self._batches():
-            table = flatten(pa.table(batch)).select(places).rename_columns(request.columns)
+        most, held, rows = piece_rows(request, request.collapse) // 2 or 1, [], 0
+        for table in self._tables([self.columns.index(name) for name in request.columns]):
             for start in range(0, table.num_rows, most):
                 held.append(table.slice(start, most))
                 rows += held[-1].num_rows
@@ -112,6 +120,15 @@ class BatchReader(Reader):
                     held, rows = [], 0
         if held:
             yield partial(to_piece, slabs_of(pa.concat_tables(held)), request)
+
+    def _tables(self, places: list[int]) -> Iterator[pa.Table]:
+        fields, start = [self._fields[place] for place in places], 0
+        for table in map(pa.table, self._batches()):
+            columns = list(flat_columns(table.schema, table.columns))
+            if self._index:
+                columns.append(pa.chunked_array([self._index.values(start, len(table))]))
+            start += len(table)
+            yield readable(fields, [columns[place] for place in places])
 
 
 def open_whole(log: Log) -> Any:
@@ -123,11 +140,22 @@ def open_whole(log: Log) -> Any:
 
 
 def open_ipc(log: Log) -> Reader:
-    source = open_whole(log)
-    magic = source.read(6)
-    source.seek(0)
-    if magic == b"ARROW1":
-        file = pa.ipc.open_file(source)
+    with Content(log) as content:
+        is_file = content.read(6) == b"ARROW1"
+    if is_file:
+        file = pa.ipc.open_file(open_whole(log))
         return BatchReader(file.schema, lambda: map(file.get_batch, range(file.num_record_batches)))
-    stream = pa.ipc.open_stream(source)
-    return BatchReader(stream.schema, lambda: stream)
+    with Content(log) as content:
+        return BatchReader(_open_stream(content).schema, partial(_stream_batches, log))
+
+
+def _open_stream(content: Content) -> pa.RecordBatchReader:
+    file = SimpleNamespace(read=content.read, closed=False, close=lambda: None)
+    return pa.ipc.open_stream(pa.PythonFile(file, "r"))
+
+
+def _stream_batches(log: Log) -> Iterator[pa.RecordBatch]:
+    with Content(log) as content:
+        yield from _open_stream(content)
+        if content.read(1):
+            raise log.error("goes on after its Arrow stream ends. Save each stream as a file.")

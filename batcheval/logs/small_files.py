@@ -10,7 +10,7 @@ import pyarrow as pa
 from batcheval.logs import arrow
 from batcheval.logs.dictionaries import from_numpy
 from batcheval.logs.log import LOG, Log, Request
-from batcheval.logs.parquet import File, ParquetReader, constant
+from batcheval.logs.parquet import File, ParquetReader
 
 
 def read_alike(
@@ -22,10 +22,13 @@ def read_alike(
     `skips` reading the keys that are constant in the first file, in the hope that they are in each.
     """
     leaves, as_codes = first.leaves(request)
+    if first.depends_on_metadata(leaves):
+        return pl.DataFrame(), 0
     names, schema = dict(zip(leaves, request.columns, strict=True)), first.file.metadata.schema
     keys = [leaf for leaf in first.texts(as_codes) if names[leaf] not in request.labels]
     keys = [leaf for leaf in keys if skips and request.labels and _text(first.file, leaf)]
-    varying, room = sorted(names.keys() - keys), arrow.piece_rows(request)
+    varying, room = sorted(names.keys() - keys), arrow.piece_rows(request, request.collapse)
+    stored = first.stored(varying)
     tables: list[pa.Table] = []
     owners: dict[object, tuple[int, list[bytes | None]]] = {}
     numbers = []
@@ -41,10 +44,10 @@ def read_alike(
             return read_alike(first, logs, request, apart, skips=False)
         owner = log.number if apart else (*log.keys.values(), *texts)
         numbers.append(owners.setdefault(owner, (log.number, texts))[0])
-        tables.append(file.reader.read_all(varying, use_threads=False))
+        tables.append(file.reader.read_all(stored, use_threads=False))
     if not sum(sizes := [table.num_rows for table in tables]):
         return pl.DataFrame(), 0
-    table = arrow.flatten(pa.concat_tables(tables))
+    table = first.flatten(pa.concat_tables(tables), varying)
     table = table.append_column(LOG, from_numpy(np.repeat(np.array(numbers, np.uint32), sizes)))
     columns = (*(names[leaf] for leaf in varying), LOG)
     frame = arrow.to_frame(arrow.slabs_of(table), replace(request, columns=columns))
@@ -57,4 +60,4 @@ def read_alike(
 
 
 def _text(file: File, leaf: int) -> bytes | None:
-    return constant(file.metadata, range(file.metadata.num_row_groups), leaf)
+    return file.constant(range(file.metadata.num_row_groups), leaf)
