@@ -8,12 +8,13 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
 
 from batcheval.errors import InputError, plural, quote, reason
+from batcheval.logs import quotes
 from batcheval.logs.header import TOTAL_ROW, find_header, is_total
 from batcheval.logs.log import ROWS, HeaderTest, Piece, Reader, Request, named, tell_apart
 from batcheval.logs.text import Block, Text
@@ -37,8 +38,8 @@ class DelimitedReader(Reader):
         before = None
         if self._text.log.span:
             head = self._text.head[self._start :]
-            before = Block(head[: self.after_last_record(head)], self._start)
-        for block in self._text.blocks(self._start, self.after_last_record):
+            before = self._standard(Block(head[: self.after_last_record(head)], self._start))
+        for block in map(self._standard, self._text.blocks(self._start, self.after_last_record)):
             self.done = self._text.done
             if before and before.data and not block.data.endswith(b"\n"):
                 yield partial(self._read_unended, block, before, request)
@@ -48,6 +49,31 @@ class DelimitedReader(Reader):
 
     def after_last_record(self, data: bytes) -> int:
         """Where the last line ends that is not inside quotes."""
+        return self._after_last_line(quotes.hide_escapes(data) if self._has_escapes(data) else data)
+
+    def _has_escapes(self, data: bytes) -> bool:
+        return quotes.may_have_escapes(data) and self._escapes_by_backslash
+
+    @cached_property
+    def _escapes_by_backslash(self) -> bool:
+        """Decided by the whole text, in a pass that only text with a backslash has to pay for."""
+
+        def last_end(data: bytes) -> int:
+            return self._after_last_line(quotes.hide_escapes(data))
+
+        blocks = (block.data for block in self._text.all_blocks(self._start, last_end))
+        try:
+            return quotes.escapes_by_backslash(blocks, self.separator)
+        except InputError:
+            # Read in that way, a quote is never closed. Any other fault will be met again.
+            return False
+
+    def _standard(self, block: Block) -> Block:
+        if not self._has_escapes(block.data):
+            return block
+        return block._replace(data=quotes.standard_quotes(block.data))
+
+    def _after_last_line(self, data: bytes) -> int:
         end = super().after_last_record(data)
         while (opening := self._open_quote(data, end)) >= 0:
             end = data.rfind(b"\n", 0, opening) + 1
@@ -119,6 +145,9 @@ class DelimitedReader(Reader):
         count = frame[ROWS].sum() if request.collapse else frame.height
         if frame[_SUSPECT].any() or (b'"' in data and count != _count(data, "\n")):
             return None
+        # Polars does not end a line at a lone return, and only a second column would show it.
+        if len(self.columns) == 1 and b"\r" in data and re.search(b"\r[^\n]", data):
+            return None
         if skips_columns and _count(data, self.separator) != count * (len(self.columns) - 1):
             return None
         return frame.drop(_SUSPECT)
@@ -153,9 +182,9 @@ class DelimitedReader(Reader):
         except pa.ArrowInvalid as error:
             self._raise_any_fault(block)
             raise self._text.error(block, 0, f"or a later one: {reason(error)}.") from None
-        if b'"' in block.data and table.num_rows != _count(block.data, "\n"):
-            self._check_quoted_line_breaks(block)
         frame = to_frame(slabs_of(table), request)
+        if b'"' in block.data and table.num_rows != _count(block.data, "\n"):
+            self._check_quoted_line_breaks(block, frame, request)
         if frame.select(_has_no_value(request.columns).any()).item():
             rows = pl.DataFrame(parse(self.columns)).filter(~_has_no_value(self.columns))
             frame = rows.select(named(*request.columns))
@@ -164,17 +193,21 @@ class DelimitedReader(Reader):
     def _is_blank(self, line: str) -> bool:
         return not line.strip(f' \t\r\x1a"{self.separator}')
 
-    def _check_quoted_line_breaks(self, block: Block) -> None:
-        """Two stray opening quotes would swallow the rows between them, but close badly."""
-        mark = f"\\x{ord(self.separator):02x}"
-        rest = f"[^{mark}\\n]*"
-        field = (
-            f'(?:"(?:[^"]|"")*"[ \\r]*|"(?:[^"\\n]|"")*"[^"{mark}\\n]{rest}|[^"{mark}\\n]{rest})?'
-        )
-        text = pl.Series([block.data]).cast(pl.String)
-        if not text.str.contains(f"\\A{field}(?:[{mark}\\n]{field})*\\z").item():
+    def _check_quoted_line_breaks(self, block: Block, rows: pl.DataFrame, request: Request) -> None:
+        """Two stray quotes swallow the rows between them. Most such pairs close badly."""
+        if not quotes.are_closed_well(block.data, self.separator):
             self._raise_any_fault(block)
             raise self._text.error(block, 0, f"or a later one {_BAD_QUOTE}")
+        records = quotes.rows_in_quotes(block.data, self.separator, len(self.columns))
+        # Prose has commas in any number, so there the lines must also have labels in their places.
+        if len(records) and self.separator != "\t":
+            names = request.labels or request.columns
+            labels = pl.concat(column.cast(pl.String) for column in rows.select(named(*names)))
+            places = map(self.columns.index, names)
+            records = quotes.with_labels(records, self.separator, places, labels)
+        for record in records.head(1):
+            lines_in = block.data.count(b"\n", 0, block.data.find(record.encode()))
+            raise self._text.error(block, lines_in, _ROWS_IN_QUOTES)
 
     def _raise_any_fault(self, block: Block) -> None:
         """Row by row, which only a block that is already in doubt has to pay for."""
@@ -228,6 +261,10 @@ class DelimitedReader(Reader):
 
 
 _BAD_QUOTE = "opens a quote that is not closed properly. Close it, and double any quote inside."
+_ROWS_IN_QUOTES = (
+    "opens a quote that takes in lines which could as well be rows. Put quotes around each value"
+    " that holds one, and double those inside; or save the log as JSON Lines or Parquet."
+)
 
 
 def _count(data: bytes, mark: str) -> int:

@@ -4,12 +4,11 @@ import os
 import re
 
 from batcheval.logs.delimited import DelimitedReader
-from batcheval.logs.json import JsonArrayReader, JsonLinesReader
+from batcheval.logs.json import JsonLinesReader
 from batcheval.logs.log import HeaderTest, Log, Reader
 from batcheval.logs.memory import open_table
 from batcheval.logs.storage import S3, Content, reading
 from batcheval.logs.text import Text
-from batcheval.logs.workbook import WorkbookReader
 from batcheval.options import Options
 
 _MAGIC = {
@@ -60,14 +59,20 @@ def open_reader(log: Log, options: Options, is_header: HeaderTest) -> Reader:
 
             return open_ipc(log)
         case "workbook":
+            from batcheval.logs.workbook import WorkbookReader
+
             return WorkbookReader(log, options, is_header)
         case "history":
             raise log.error("is a DuckDB file. A history is read alone, not among logs.")
     text = Text(log, options)
     # Below a comment, JSON is still JSON, and its reader will name the line.
-    start = re.sub(rb"\A(#|//|```).*\s*", b"", text.head[:4096].lstrip())
-    if start.startswith(b"{"):
-        return JsonLinesReader(text, is_header)
-    if start.startswith(b"[") and start[1:].lstrip().startswith((b"{", b"]")):
-        return JsonArrayReader(text, is_header)
-    return DelimitedReader(text, options, is_header)
+    start = re.sub(rb"\A(#|//|```).*\s*", b"", text.head.lstrip())
+    if not re.match(rb"\{|\[\s*[{\]]", start):
+        return DelimitedReader(text, options, is_header)
+    # Within one JSON value, a comma would stand between two objects.
+    is_lines = start.startswith(b"{") and re.search(rb"\}\s*\n\s*\{", start)
+    if is_lines or not text.head.lstrip().startswith((b"{", b"[")):
+        return JsonLinesReader(text, options, is_header)
+    from batcheval.logs.json_documents import JsonArrayReader, open_object
+
+    return (open_object if start.startswith(b"{") else JsonArrayReader)(text, options, is_header)

@@ -27,7 +27,7 @@ class Header:
 
 def find_header(text: Text, columns: tuple[str, ...], is_header: HeaderTest) -> tuple[Header, int]:
     """The header, and the byte at which the rows begin."""
-    raw_lines = text.head.split(b"\n", SEARCHED_LINES)[:SEARCHED_LINES]
+    raw_lines = text.first_lines(SEARCHED_LINES)
     lines = _Lines(raw_lines)
     if columns:
         header = _given(lines, columns)
@@ -44,10 +44,10 @@ def find_header(text: Text, columns: tuple[str, ...], is_header: HeaderTest) -> 
 class _Lines:
     def __init__(self, raw: list[bytes]) -> None:
         self.raw = raw
+        csv.field_size_limit(max(csv.field_size_limit(), *map(len, raw)))
 
     def reader(self, start: int, separator: str) -> "csv._reader":  # type: ignore[name-defined]
-        # Cut short, since the csv module refuses long fields and these are only a sample.
-        lines = (line[: 1 << 16].decode(errors="replace") for line in islice(self.raw, start, None))
+        lines = (line.decode(errors="replace") for line in islice(self.raw, start, None))
         lines = (line.replace("\r", "") + "\n" for line in lines)
         return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
 
@@ -92,7 +92,7 @@ def _likeliest(lines: _Lines) -> Header:
 
 def has_width(text: Text, width: int) -> bool:
     """Whether some separator cuts the rows into so many fields."""
-    return bool(_fitting(_Lines(text.head.split(b"\n")), width))
+    return bool(_fitting(_Lines(text.first_lines(SEARCHED_LINES)), width))
 
 
 def _fitting(lines: _Lines, width: int) -> str | None:

@@ -1,81 +1,64 @@
-"""JSON Lines, and a JSON array of records. Nested fields are columns such as `output.label`."""
+"""JSON Lines. Nested fields are columns such as `output.label`."""
 
 import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
 import polars as pl
 
-from batcheval.errors import option, quote, reason
+from batcheval.errors import InputError, quote, reason
+from batcheval.logs.json_fields import Fields, Path, has_match, keys_to_look_for
 from batcheval.logs.log import ROWS, HeaderTest, Piece, Reader, Request
 from batcheval.logs.text import Block, Text
-
-Path = tuple[str, ...]
+from batcheval.options import Options
 
 _SAMPLED_RECORDS = 200
+# Searched at a time. So little stays in the processor's cache.
+_SEARCHED_BYTES = 1 << 20
 # Python's json module writes these, though they are not JSON. Strings are matched to be kept.
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+")|(NaN|-?Infinity)')
+_EMPTY_RECORD = re.compile(rb"(?m)^ *\{\}[ \r]*$")
 
 
 class JsonLinesReader(Reader):
-    def __init__(self, text: Text, is_header: HeaderTest) -> None:
+    def __init__(self, text: Text, options: Options, is_header: HeaderTest) -> None:
         self._text = text
-        # Each field's path, and whether it holds lists. None until it has had a value.
-        self._fields: dict[Path, bool | None] = {}
-        for record in islice(self._sample(), _SAMPLED_RECORDS):
-            self._note(record, ())
+        fields = self._find_fields(options, is_header)
+        self._paths, self._lists = fields.paths, fields.lists
+        self.columns = list(self._paths)
         if not is_header(self.columns):
-            self._search(is_header)
+            # Damage is a likelier cause than a wrong name.
+            for block in islice(self._all_blocks(), 1):
+                self._raise_any_fault(block)
 
-    @property
-    def columns(self) -> list[str]:  # type: ignore[override]
-        return [".".join(path) for path in self._fields]
+    def _first_lines(self) -> bytes:
+        return self._text.head
 
-    def _sample(self) -> Iterator[Any]:
-        for line in io.BytesIO(self._text.head):
-            with suppress(ValueError, RecursionError):
-                yield json.loads(line)
-
-    def _note(self, value: Any, path: Path) -> None:
-        if isinstance(value, dict):
-            self._fields.pop(path, None)
-            for name, inner in value.items():
-                self._note(inner, (*path, name))
-        elif path and self._fields.get(path) is None:
-            self._fields[path] = None if value is None else isinstance(value, list)
-
-    def _search(self, is_header: HeaderTest) -> None:
-        """Looks further for a field that the first records leave out, as writers do with nulls."""
-        for block in self._blocks():
-            for record in self._records(block):
-                self._note(record, ())
-            if is_header(self.columns):
-                return
+    def _all_blocks(self) -> Iterator[Block]:
+        return self._text.all_blocks(0, self.after_last_record, _SEARCHED_BYTES)
 
     def _blocks(self) -> Iterator[Block]:
         return self._text.blocks(0, self.after_last_record)
 
-    def _records(self, block: Block) -> Iterator[Any]:
-        """Record by record, for a log that is already in doubt."""
-        for number, line in enumerate(io.BytesIO(block.data)):
-            try:
-                record = json.loads(line) if line.strip() else {}
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "nested too deeply")
-                cause += "" if line.endswith(b"\n") else "; the file seems cut off"
-                fact = f"is not a whole JSON record ({cause}). Complete the line or remove it."
-                raise self._text.error(block, number, fact) from None
-            if not isinstance(record, dict):
-                raise self._text.error(block, number, "is not a JSON object. Remove the line.")
-            yield record
-
-    def _parse(self, data: bytes, schema: dict[str, Any]) -> pl.LazyFrame:
-        return pl.scan_ndjson(data, schema=schema)
+    def _find_fields(self, options: Options, is_header: HeaderTest) -> Fields:
+        """Writers leave nulls out, so a field may first occur in the last record."""
+        fields = Fields()
+        fields.note_lines(islice(io.BytesIO(self._first_lines()), _SAMPLED_RECORDS))
+        blocks = self._all_blocks()
+        while True:
+            keys = keys_to_look_for([*fields.paths, *self._text.log.constants], options)
+            if not keys or (block := next(blocks, None)) is None:
+                return fields
+            has_keys = has_match(block.data, keys)
+            if has_keys or not is_header(list(fields.paths)):
+                fields.note_block(block.data)
+            if has_keys and not is_header(list(fields.paths)):
+                # Polars does not look into a field that is an object in only some records.
+                fields.note_lines(io.BytesIO(block.data))
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         for block in self._blocks():
@@ -83,99 +66,91 @@ class JsonLinesReader(Reader):
             yield partial(self._read, block, request)
 
     def _read(self, block: Block, request: Request) -> pl.DataFrame:
-        known = dict(zip(self.columns, self._fields, strict=True))
-        paths = {name: known[name] for name in request.columns}
-        paths |= {name: (name,) for name in request.absent if not self._is_parent(name)}
+        paths = {name: self._paths[name] for name in request.columns}
+        data = block.data
         try:
-            frame = self._collect(block.data, paths, request.collapse)
+            frame = _parse(data, paths, self._lists, request.collapse)
         except pl.exceptions.PolarsError:
             try:
-                finite = _NOT_FINITE.sub(_spell_not_finite, block.data)
-                frame = self._collect(finite, paths, request.collapse)
+                data = _NOT_FINITE.sub(_spell_not_finite, data)
+                frame = _parse(data, paths, set(), request.collapse)
             except pl.exceptions.PolarsError as error:
-                list(self._records(block))
-                raise self._text.error(block, 0, f"or a later one: {reason(error)}.") from None
-        for name in paths.keys() - request.columns:
-            if frame[name].is_not_null().any():
-                raise self._text.log.error(
-                    f"has a field {quote(name)} that its first records lack."
-                    f" Name it with {option(name)}."
-                )
-        return frame.drop(paths.keys() - request.columns)
-
-    def _is_parent(self, name: str) -> bool:
-        return any(path[0] == name for path in self._fields)
-
-    def _collect(self, data: bytes, paths: dict[str, Path], collapse: bool) -> pl.DataFrame:
-        values = (
-            reduce(lambda outer, name: outer.struct.field(name), path[1:], pl.col(path[0])).alias(
-                to
-            )
-            for to, path in paths.items()
-        )
-        rows = self._parse(data, self._schema(list(paths.values()), 0)).select(values)
-        frame = (rows.group_by(pl.all()).len(ROWS) if collapse else rows).collect()
-        # An empty record is not a row. Looking for one is slow, and it would show as nulls.
-        if all(frame[name].has_nulls() for name in paths) and (
-            data.startswith(b"{}") or b"\n{}" in data
-        ):
-            kept = re.sub(rb"(?m)^\{\}\r?$", b"", data)
-            return frame if kept == data else self._collect(kept, paths, collapse)
+                self._raise_any_fault(block)
+                raise self._error(block, 0, f"or a later one: {reason(error)}.") from None
+        for name in paths:
+            if found := self._opening(frame[name], "{", block):
+                fact = f"has an object under {quote(name)}, where a plain value belongs."
+                raise self._error(block, found.start(), f"{fact} Write all its values alike.")
+        if any(self._opening(frame[name], "[", block) for name in paths):
+            return _parse_lists_and_values(data, paths)
         return frame
 
-    def _schema(self, paths: list[Path], level: int) -> dict[str, Any]:
-        """Every value as text, since one field may hold numbers here and words there."""
-        schema: dict[str, Any] = {}
-        for path in paths:
-            if len(path) == level + 1:
-                schema[path[level]] = pl.List(pl.String) if self._fields.get(path) else pl.String
-            else:
-                below = [other for other in paths if other[: level + 1] == path[: level + 1]]
-                schema[path[level]] = pl.Struct(self._schema(below, level + 1))
-        return schema
+    def _opening(self, column: pl.Series, bracket: str, block: Block) -> re.Match[bytes] | None:
+        """Where a list or an object was read as text. Only the source tells it from a string."""
+        if column.dtype != pl.String or not column.str.starts_with(bracket).any():
+            return None
+        key = self._paths[column.name][-1]
+        spellings = {re.escape(json.dumps(key, ensure_ascii=escapes)) for escapes in (False, True)}
+        return re.search(rf"(?:{'|'.join(spellings)})\s*:\s*\{bracket}".encode(), block.data)
+
+    def _raise_any_fault(self, block: Block) -> None:
+        """Record by record, for a log that is already in doubt."""
+        end = 0
+        for line in io.BytesIO(block.data):
+            end += len(line)
+            start = end - len(line.lstrip())
+            try:
+                record = json.loads(line) if line.strip() else {}
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "nested too deeply")
+                cause += "" if line.endswith(b"\n") else "; the file seems cut off"
+                fact = f"is not a whole JSON record ({cause}). Complete it or remove it."
+                raise self._error(block, start, fact) from None
+            if not isinstance(record, dict):
+                raise self._error(block, start, "is not a JSON object. Remove it.")
+
+    def _error(self, block: Block, place: int, fact: str) -> InputError:
+        return self._text.error_at(block.offset + place, fact)
 
 
-class JsonArrayReader(JsonLinesReader):
-    def _sample(self) -> Iterator[Any]:
-        head, position = self._text.head.decode(errors="replace"), 0
-        with suppress(ValueError, RecursionError):
-            while True:
-                record, position = json.JSONDecoder().raw_decode(head, head.index("{", position))
-                yield record
+def _parse(
+    data: bytes, paths: dict[str, Path], lists: set[Path], collapse: bool, lenient: bool = False
+) -> pl.DataFrame:
+    values = (
+        reduce(lambda outer, name: outer.struct.field(name), path[1:], pl.col(path[0])).alias(to)
+        for to, path in paths.items()
+    )
+    schema = _schema(list(paths.values()), lists, 0)
+    rows = pl.scan_ndjson(data, schema=schema, ignore_errors=lenient).select(values)
+    frame = (rows.group_by(pl.all()).len(ROWS) if collapse else rows).collect()
+    # An empty record is not a row. Looking for one is slow, and it would show as nulls.
+    if all(frame[name].has_nulls() for name in paths) and b"{}" in data:
+        kept = _EMPTY_RECORD.sub(b"", data)
+        return frame if kept == data else _parse(kept, paths, lists, collapse, lenient)
+    return frame
 
-    def _blocks(self) -> Iterator[Block]:
-        """Arrays of their own, cut between records. A cut is right if the part before it parses."""
-        first_key = re.match(rb'\s*\[\s*(\{\s*"[^"]*")', self._text.head)
-        start = first_key[1] if first_key else b"{"
-        data, offset, retry_at = b"", 0, 0
-        for chunk in self._text.chunks():
-            cut = data.rfind(start) if len(data) >= retry_at else -1
-            records = data[: max(cut, 0)].rstrip()
-            if records.endswith(b",") and self._is_array(records[:-1] + b"]"):
-                yield Block(records[:-1] + b"]", offset)
-                data, offset, retry_at = b"[" + data[cut:], offset + cut - 1, 0
-            elif len(data) >= retry_at:
-                retry_at = 2 * len(data)
-            data += chunk
-        yield Block(data, offset)
 
-    def _is_array(self, data: bytes) -> bool:
-        try:
-            finite = _NOT_FINITE.sub(_spell_not_finite, data) if b"NaN" in data else data
-            pl.read_json(finite, schema={"": pl.String})
-        except pl.exceptions.PolarsError:
-            return False
-        return True
+def _parse_lists_and_values(data: bytes, paths: dict[str, Path]) -> pl.DataFrame:
+    """In a field that holds lists, a single value is a list of one."""
+    texts = _parse(data, paths, set(), collapse=False)
+    lists = _parse(data, paths, set(paths.values()), collapse=False, lenient=True)
+    return texts.with_columns(
+        own.zip_with(own.is_not_null() | text.is_null(), text.reshape((-1, 1)).arr.to_list())
+        for text, own in zip(texts, lists, strict=True)
+        if own.is_not_null().any()
+    )
 
-    def _records(self, block: Block) -> Iterator[Any]:
-        try:
-            return iter(json.loads(block.data))  # type: ignore[no-any-return]
-        except json.JSONDecodeError as error:
-            fact = f"is not valid JSON ({error.msg}). If the file is cut off, write it again."
-            raise self._text.error(block, error.lineno - 1, fact) from None
 
-    def _parse(self, data: bytes, schema: dict[str, Any]) -> pl.LazyFrame:
-        return pl.read_json(data, schema=schema).lazy()
+def _schema(paths: list[Path], lists: set[Path], level: int) -> dict[str, Any]:
+    """Every value as text, since one field may hold numbers here and words there."""
+    schema: dict[str, Any] = {}
+    for path in paths:
+        if len(path) == level + 1:
+            schema[path[level]] = pl.List(pl.String) if path in lists else pl.String
+        else:
+            below = [other for other in paths if other[:-1][: level + 1] == path[: level + 1]]
+            schema[path[level]] = pl.Struct(_schema(below, lists, level + 1))
+    return schema
 
 
 def _spell_not_finite(match: re.Match[bytes]) -> bytes:

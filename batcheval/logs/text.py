@@ -1,7 +1,8 @@
 """A text log as blocks of UTF-8, so that memory does not grow with the file."""
 
 import codecs
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple
 
@@ -24,24 +25,47 @@ class Text:
         self.log = log
         self.done = 0.0
         self._options = options
-        self.head = b""
-        with closing(self.chunks(_HEAD_BYTES)) as chunks:  # type: ignore[type-var]
-            for chunk in chunks:
-                self.head += chunk
-                if b"\n" in chunk or self.head.lstrip().startswith(b"["):
-                    break
-                self._check_line(len(self.head), 0)
+        self._lone_returns = False
+        self.head = self._read_head()
         if not self.head.strip():
             raise log.error("is empty. Remove it, or leave it out of the source.")
+        # The first line end tells. One of another kind may lie inside quotes.
+        first_end = re.search(rb"[\r\n]+", self.head)
+        if first_end and b"\n" not in first_end[0]:
+            self._lone_returns, self.head = True, self.head.replace(b"\r", b"\n")
 
-    def chunks(self, size: int = 0) -> Iterator[bytes]:
+    def _read_head(self) -> bytes:
+        """At least the first line, unless the text is JSON, which may be all one line."""
+        head = b""
+        with closing(self.chunks(_HEAD_BYTES)) as chunks:
+            for chunk in chunks:
+                head += chunk
+                has_line = b"\n" in chunk or b"\r" in chunk.rstrip(b"\r")
+                if head.lstrip().startswith((b"[", b"{")) or (has_line and head.strip()):
+                    break
+                self.check_length(len(head), 0)
+        return head
+
+    def first_lines(self, count: int) -> list[bytes]:
+        """So many whole lines, or as many as take the room that one line may."""
+        parts, lines, size = [], 0, 0
+        for chunk in self.chunks(_HEAD_BYTES):
+            parts.append(chunk)
+            lines, size = lines + chunk.count(b"\n"), size + len(chunk)
+            if lines >= count or (lines and size > max(self._options.max_line_bytes, BLOCK_BYTES)):
+                return b"".join(parts).split(b"\n", count)[:-1]
+        return b"".join(parts).split(b"\n")
+
+    def chunks(self, size: int = 0) -> Generator[bytes, None, None]:
         """The text as UTF-8, with no byte-order mark, cut anywhere."""
-        lone_returns = None
-        for chunk in self._decoded(size or BLOCK_BYTES):
-            if lone_returns is None:
-                chunk = chunk.removeprefix(codecs.BOM_UTF8)
-                lone_returns = b"\n" not in chunk[:_HEAD_BYTES] and b"\r" in chunk[:_HEAD_BYTES]
-            yield chunk.replace(b"\r", b"\n") if lone_returns else chunk
+        for number, chunk in enumerate(self._decoded(size or BLOCK_BYTES)):
+            chunk = chunk if number else chunk.removeprefix(codecs.BOM_UTF8)
+            yield chunk.replace(b"\r", b"\n") if self._lone_returns else chunk
+
+    def chunks_from(self, offset: int, size: int = 0) -> Iterator[bytes]:
+        for chunk in self.chunks(size):
+            yield chunk[offset:]
+            offset = max(offset - len(chunk), 0)
 
     def _decoded(self, size: int) -> Iterator[bytes]:
         encoding = self._options.encoding
@@ -74,7 +98,7 @@ class Text:
         with suppress(UnicodeError):
             codecs.utf_8_decode(chunk)
             return "utf-8"
-        match = from_bytes(chunk, cp_isolation=["utf_16", "cp1252"]).best()
+        match = from_bytes(chunk, cp_isolation=["utf_16", "cp1252"], threshold=10).best()
         if match is None:
             raise self._undecodable("is not in UTF-8, UTF-16 or cp1252")
         return match.encoding
@@ -85,7 +109,7 @@ class Text:
     def blocks(self, skip: int, last_end: Callable[[bytes], int]) -> Iterator[Block]:
         """Whole records from byte `skip` on. `last_end` finds where the last whole one ends."""
         span = self.log.span
-        for block in self._all_blocks(skip, last_end):
+        for block in self.all_blocks(skip, last_end):
             if span is None:
                 yield block
                 continue
@@ -98,26 +122,31 @@ class Text:
             if stop < len(block.data):
                 return
 
-    def _all_blocks(self, skip: int, last_end: Callable[[bytes], int]) -> Iterator[Block]:
+    def all_blocks(
+        self, skip: int, last_end: Callable[[bytes], int], size: int = 0
+    ) -> Iterator[Block]:
+        """As `blocks`, whatever the log's span."""
         offset, rest = skip, b""
-        for chunk in self.chunks():
-            chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
+        for chunk in self.chunks_from(skip, size):
             first_end = chunk.find(b"\n")
-            self._check_line(len(rest) + max(first_end, 0), offset)
+            self.check_length(len(rest) + max(first_end, 0), offset)
             data = rest + chunk
             end = last_end(data)
-            self._check_line(len(data) - end, offset + end)
+            self.check_length(len(data) - end, offset + end)
             if end:
                 yield Block(data[:end], offset)
             offset, rest = offset + end, data[end:]
         if rest.strip(b"\x1a \t\r\n"):
             yield Block(rest, offset)
 
-    def _check_line(self, length: int, offset: int) -> None:
+    def check_length(self, length: int, offset: int, unit: str = "") -> None:
+        """Of the line, or the other unit of the text, that begins at this offset."""
         if length > self._options.max_line_bytes:
-            raise self.log.error(
-                f", line {self.line_at(offset):,}, is longer than {self._options.max_line_bytes:,}"
-                f" bytes. Close any open quote in it, or raise {option('max_line_bytes')}."
+            raise self.error_at(
+                offset,
+                (f"begins a {unit} that " if unit else "")
+                + f"is longer than {self._options.max_line_bytes:,} bytes."
+                f" Close any open quote in it, or raise {option('max_line_bytes')}.",
             )
 
     def line_at(self, offset: int) -> int:
@@ -127,6 +156,9 @@ class Text:
             line += chunk.count(b"\n", 0, offset)
             offset -= len(chunk)
         return line
+
+    def error_at(self, offset: int, fact: str) -> InputError:
+        return self.log.error(f", line {self.line_at(offset):,}, {fact}")
 
     def error(self, block: Block, lines_in: int, fact: str) -> InputError:
         return self.log.error(f", line {self.line_at(block.offset) + lines_in:,}, {fact}")

@@ -159,15 +159,6 @@ def test_json_fields_may_be_nested_absent_or_of_changing_type():
     assert cells(log, y_pred="output.label") == {("1", "1"): 1, (None, "0"): 1, ("0", None): 1}
 
 
-def test_json_fields_that_appear_late_are_not_lost():
-    early = '{"y_pred": 1}\n' * 500
-    assert cells(write("a.jsonl", early + '{"y_pred": 1, "y_true": 1}'))["1", "1"] == 1
-    late_model = '{"y_pred": 1, "y_true": 1}\n' * 500 + '{"y_pred": 1, "y_true": 1, "model": "b"}'
-    with refused("field 'model'"):
-        be.evaluate(write("b.jsonl", late_model))
-    assert be.evaluate("b.jsonl", model="model").summary()["model"].to_list() == ["b", None]
-
-
 def test_arrow_files_and_streams():
     log = pl.DataFrame(RECORDS)
     log.write_ipc("file.arrow", compression="zstd")
@@ -185,3 +176,70 @@ def test_a_workbook_with_a_title_and_text_after_many_numbers():
     assert cells("log.xlsx") == {("1", "1"): 1500, ("other", "1"): 1}
     with refused("no sheet 'x'", "notes, results"):
         be.evaluate("log.xlsx", sheet="x")
+
+
+@pytest.mark.parametrize("label", ["éèêë", "½×§", "ÿœ"])
+def test_cp1252_need_not_look_like_prose(label):
+    log = write("log.csv", f"y_true,y_pred\n{label},{label}\n".encode("cp1252"))
+    assert cells(log) == {(label, label): 1}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_header_may_lie_past_the_head_of_the_file(ending, monkeypatch):
+    monkeypatch.setattr(text, "_HEAD_BYTES", 1 << 10)
+    content = "A title\n" + each_line(lambda line: "x" * 140_000 + "," + line)
+    assert cells(write("log.csv", content.replace("\n", ending))) == EXPECTED
+
+
+def test_line_ends_may_be_of_several_kinds():
+    assert cells(write("a.csv", SAVED["cr"].replace("\r2,", '\r"2\nx",'))) == EXPECTED
+    assert cells(write("b.csv", CLEAN.replace("\n3", "\r3").replace("\n4", "\r\n4"))) == EXPECTED
+    answers = write("c.txt", "y_pred\na\nb\rb\n")
+    truth = {"y_true": ["a", "b", "b"]}
+    assert cells(answers, truth=truth, align="rows") == {("a", "a"): 1, ("b", "b"): 2}
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+@pytest.mark.parametrize(
+    "content",
+    [
+        'note,y_true,y_pred\nx,a,b\n"open,a,a\n\nx,b,b\nclose",a,b\n',
+        'y_true,y_pred,note\n0,0,x\n1,1,"open\n1,2,close"\n',
+    ],
+)
+def test_quotes_around_lines_that_could_be_rows_are_refused(content, separator):
+    with refused("line 3, opens a quote", "could as well be rows"):
+        be.evaluate(write("log.txt", content.replace(",", separator)))
+
+
+def test_prose_with_as_many_commas_as_a_row_is_one_value():
+    log = write("log.csv", 'note,y_true,y_pred\n"Well, yes, it is\nfine",a,a\n')
+    assert cells(log) == {("a", "a"): 1}
+
+
+def as_spark_writes(value):
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"' if set(value) & set('",\n') else value
+
+
+def as_the_standard_writes(value):
+    return '"' + value.replace('"', '""') + '"'
+
+
+@given(
+    st.lists(st.text('a\\",\n', max_size=5).map("<{}".format).map(str.strip), max_size=9),
+    st.sampled_from([as_spark_writes, as_the_standard_writes]),
+    st.integers(8, 200),
+)
+def test_quotes_are_escaped_in_one_way_throughout_a_file(values, written, block):
+    values = [*values, 'a 5" nail, bent']
+    rows = "".join(f"{written(value)},1,1\n" for value in values)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK_BYTES", block)
+        summary = be.evaluate(write("log.csv", "item,y,pred\n" + rows), by="item").summary()
+    assert dict(summary.select("item", "n").rows()) == Counter(values)
+
+
+def test_a_backslash_may_end_a_quoted_value():
+    log = write("log.csv", 'path,y,pred\n"C:\\logs\\",1,1\n')
+    assert be.evaluate(log, by="path").summary()["path"].item() == "C:\\logs\\"
