@@ -110,7 +110,7 @@ class BatchReader(Reader):
         self.columns = tell_apart(field.name for field in self._fields)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        most, held, rows = piece_rows(request, request.collapse) // 2 or 1, [], 0
+        most, held, rows = piece_rows(request) // (1 if request.collapse else 2), [], 0
         for table in self._tables([self.columns.index(name) for name in request.columns]):
             for start in range(0, table.num_rows, most):
                 held.append(table.slice(start, most))

@@ -198,13 +198,10 @@ class DelimitedReader(Reader):
         if not quotes.are_closed_well(block.data, self.separator):
             self._raise_any_fault(block)
             raise self._text.error(block, 0, f"or a later one {_BAD_QUOTE}")
-        records = quotes.rows_in_quotes(block.data, self.separator, len(self.columns))
-        # Prose has commas in any number, so there the lines must also have labels in their places.
-        if len(records) and self.separator != "\t":
-            names = request.labels or request.columns
-            labels = pl.concat(column.cast(pl.String) for column in rows.select(named(*names)))
-            places = map(self.columns.index, names)
-            records = quotes.with_labels(records, self.separator, places, labels)
+        labels = {
+            self.columns.index(name): rows[name] for name in request.labels or request.columns
+        }
+        records = quotes.rows_in_quotes(block.data, self.separator, len(self.columns), labels)
         for record in records.head(1):
             lines_in = block.data.count(b"\n", 0, block.data.find(record.encode()))
             raise self._text.error(block, lines_in, _ROWS_IN_QUOTES)

@@ -11,14 +11,12 @@ from typing import Any
 import polars as pl
 
 from batcheval.errors import InputError, quote, reason
-from batcheval.logs.json_fields import Fields, Path, has_match, keys_to_look_for
+from batcheval.logs.json_fields import Fields, Path, has_match, keys_to_look_for, occurs
 from batcheval.logs.log import ROWS, HeaderTest, Piece, Reader, Request
 from batcheval.logs.text import Block, Text
 from batcheval.options import Options
 
 _SAMPLED_RECORDS = 200
-# Searched at a time. So little stays in the processor's cache.
-_SEARCHED_BYTES = 1 << 20
 # Python's json module writes these, though they are not JSON. Strings are matched to be kept.
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+")|(NaN|-?Infinity)')
 _EMPTY_RECORD = re.compile(rb"(?m)^ *\{\}[ \r]*$")
@@ -39,7 +37,7 @@ class JsonLinesReader(Reader):
         return self._text.head
 
     def _all_blocks(self) -> Iterator[Block]:
-        return self._text.all_blocks(0, self.after_last_record, _SEARCHED_BYTES)
+        return self._text.all_blocks(0, self.after_last_record)
 
     def _blocks(self) -> Iterator[Block]:
         return self._text.blocks(0, self.after_last_record)
@@ -48,17 +46,22 @@ class JsonLinesReader(Reader):
         """Writers leave nulls out, so a field may first occur in the last record."""
         fields = Fields()
         fields.note_lines(islice(io.BytesIO(self._first_lines()), _SAMPLED_RECORDS))
-        blocks = self._all_blocks()
-        while True:
-            keys = keys_to_look_for([*fields.paths, *self._text.log.constants], options)
-            if not keys or (block := next(blocks, None)) is None:
-                return fields
+
+        def wanted() -> str:
+            return keys_to_look_for([*fields.paths, *self._text.log.constants], options)
+
+        if is_header(list(fields.paths)) and not occurs(wanted(), self._text):
+            return fields
+        for block in self._all_blocks():
+            if not (keys := wanted()):
+                break
             has_keys = has_match(block.data, keys)
             if has_keys or not is_header(list(fields.paths)):
                 fields.note_block(block.data)
             if has_keys and not is_header(list(fields.paths)):
                 # Polars does not look into a field that is an object in only some records.
                 fields.note_lines(io.BytesIO(block.data))
+        return fields
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         for block in self._blocks():

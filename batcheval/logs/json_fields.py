@@ -11,9 +11,14 @@ import polars as pl
 
 from batcheval.logs.predicate import columns_in
 from batcheval.logs.roles import USUAL_NAMES, loosely
+from batcheval.logs.text import Text
 from batcheval.options import Options
 
 Path = tuple[str, ...]
+
+# So little stays in the processor's cache.
+_SEARCHED_BYTES = 1 << 20
+_LONGEST_KEY = 1 << 10
 
 
 class Fields:
@@ -72,7 +77,7 @@ def given_names(options: Options) -> list[str]:
 def keys_to_look_for(known: Iterable[str], options: Options) -> str:
     """A regex for the keys that would play a role beside these. Empty if there are none.
 
-    Searching for a few words is ten times as fast as listing every record's fields.
+    Searching for a few words is many times as fast as listing every record's fields.
     """
     taken = set(map(loosely, known))
     names = [*given_names(options), *_usual_names(taken, options)]
@@ -95,6 +100,17 @@ def _key(name: str) -> str:
     last = name.rpartition(".")[2]
     parts = re.split(r"[^\w\s-]+|[^\x00-\x7f]+", last)
     return '[^"]*'.join(re.sub(r"[\s_-]+", "[ _-]?", part) for part in parts)
+
+
+def occurs(keys: str, text: Text) -> bool:
+    """Whether the text has one of these keys anywhere."""
+    tail = b""
+    for chunk in text.chunks(_SEARCHED_BYTES) if keys else ():
+        if has_match(tail + chunk, keys):
+            return True
+        # A key may lie across two chunks.
+        tail = chunk[-_LONGEST_KEY:].decode(errors="ignore").encode()
+    return False
 
 
 def has_match(data: bytes, pattern: str) -> bool:

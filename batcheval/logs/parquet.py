@@ -161,12 +161,14 @@ class ParquetReader(Reader):
         pieces = _bundle(range(len(slabs)), slab_sizes, rows / max(count, step))
         for number, piece in list(enumerate(pieces))[first::step]:
             self.done = (number + 1) / len(pieces)
-            decoded = self._slabs([slabs[index] for index in piece], leaves, as_codes)
+            decode = partial(self._slabs, [slabs[index] for index in piece], leaves)
             if merges or sum(slab_sizes[index] for index in piece) <= 2 * most:
-                yield partial(arrow.to_piece, decoded, request)
+                yield partial(arrow.to_piece, decode(as_codes), request)
             else:
                 # A row group can be decoded only from its start, so a huge one is cut up here.
-                yield from arrow.pieces_of(decoded, most, request)
+                # Its dictionaries would grow from each piece to the next.
+                few = list(filter(self.file.has_few_values, as_codes))
+                yield from arrow.pieces_of(decode(few), most, request)
 
     def _slabs(
         self, slabs: list[list[int]], leaves: list[int], as_codes: list[int]

@@ -1,6 +1,6 @@
 """Quotes in delimited text that do not mean what the CSV standard says."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
@@ -53,34 +53,42 @@ def are_closed_well(data: bytes, separator: str) -> bool:
     return bool(_as_text(data).str.contains(f"\\A{field}(?:[{mark}\\n]{field})*\\z").item())
 
 
-def rows_in_quotes(data: bytes, separator: str, width: int) -> pl.Series:
-    """The records of several lines in which every line has the fields of a whole row."""
+def rows_in_quotes(
+    data: bytes, separator: str, width: int, labels: Mapping[int, pl.Series]
+) -> pl.Series:
+    """The records of several lines that could as well be a row a line.
+
+    Each line has a row's width. Prose has commas in any number, so unless tabs separate the
+    fields, the first two must also look like rows where the `labels` are, which are given by place.
+    """
+    text, field, mark = _as_text(data), _field(separator), _mark(separator)
+    known = pl.concat(column.cast(pl.String) for column in labels.values()).unique().implode()
 
     def is_full(line: pl.Expr) -> pl.Expr:
         return line.str.count_matches(separator, literal=True) == width - 1
 
-    text, field, line = _as_text(data), _field(separator), pl.element()
-    # A quick look: such a record ends in a full line that has a quote, below another or a gap.
-    is_row = is_full(line) | (line.str.len_bytes() <= 1)
-    is_end = is_full(line) & line.str.contains('"', literal=True) & is_row.shift(1)
-    if not text.str.split("\n").list.eval(is_end).list.any().item():
-        return text.clear()
-    records = text.str.extract_all(f"{field}(?:{_mark(separator)}{field})*\\n").explode()
-    lines = records.str.strip_suffix("\n").str.split("\n")
-    return records.filter((lines.list.len() > 1) & lines.list.eval(is_row).list.all())
+    def is_row(line: pl.Expr) -> pl.Expr:
+        fields, is_like = line.str.strip_chars("\r").str.split(separator), is_full(line)
+        for place in labels if separator != "\t" else ():
+            value = fields.list.get(place, null_on_oob=True)
+            is_like &= value.is_in(known) | value.cast(pl.Float64, strict=False).is_not_null()
+        return is_like
 
-
-def with_labels(
-    records: pl.Series, separator: str, places: Iterable[int], labels: pl.Series
-) -> pl.Series:
-    """Those in which several lines have one of these labels, or a number, in each such place."""
-    known = labels.str.strip_chars().unique().implode()
-    fields = pl.element().str.split(separator)
-    values = (fields.list.get(place, null_on_oob=True).str.strip_chars() for place in places)
-    is_row = pl.all_horizontal(
-        value.is_in(known) | value.cast(pl.Float64, strict=False).is_not_null() for value in values
+    # Cutting the text into records is slow, so first the lines are found that could begin one.
+    line, is_filled = pl.col("line"), pl.element().str.len_bytes() > 1
+    lines = text.str.split("\n").list.filter(is_filled).explode().to_frame("line")
+    firsts = (
+        lines.with_columns(below=line.shift(-1))
+        .filter(is_full(line))
+        .filter(line.str.contains(f'^(?:{field}{mark})*"(?:[^"]|"")*$'))
+        .filter(is_row(line), is_row(pl.col("below")))["line"]
     )
-    return records.filter(records.str.split("\n").list.eval(is_row).list.sum() > 1)
+    if firsts.is_empty():
+        return firsts
+    records = text.str.extract_all(f"{field}(?:{mark}{field})*\\n").explode()
+    records = records.filter(records.str.splitn("\n", 2).struct[0].is_in(firsts.implode()))
+    own = records.str.split("\n").list.filter(is_filled)
+    return records.filter(own.list.eval(is_full(pl.element())).list.all())
 
 
 def _field(separator: str) -> str:

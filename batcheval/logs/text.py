@@ -62,8 +62,8 @@ class Text:
             chunk = chunk if number else chunk.removeprefix(codecs.BOM_UTF8)
             yield chunk.replace(b"\r", b"\n") if self._lone_returns else chunk
 
-    def chunks_from(self, offset: int, size: int = 0) -> Iterator[bytes]:
-        for chunk in self.chunks(size):
+    def chunks_from(self, offset: int) -> Iterator[bytes]:
+        for chunk in self.chunks():
             yield chunk[offset:]
             offset = max(offset - len(chunk), 0)
 
@@ -122,12 +122,10 @@ class Text:
             if stop < len(block.data):
                 return
 
-    def all_blocks(
-        self, skip: int, last_end: Callable[[bytes], int], size: int = 0
-    ) -> Iterator[Block]:
+    def all_blocks(self, skip: int, last_end: Callable[[bytes], int]) -> Iterator[Block]:
         """As `blocks`, whatever the log's span."""
         offset, rest = skip, b""
-        for chunk in self.chunks_from(skip, size):
+        for chunk in self.chunks_from(skip):
             first_end = chunk.find(b"\n")
             self.check_length(len(rest) + max(first_end, 0), offset)
             data = rest + chunk
