@@ -34,23 +34,26 @@ def _has_columns(field: pa.Field) -> bool:
     return pa.types.is_struct(field.type) and not extension_name(field)
 
 
+def _value_type(field: pa.Field) -> pa.DataType:
+    return field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+
+
 def extension_name(field: pa.Field) -> str:
     """A type that no imported library has registered is named only in the field's metadata."""
-    if isinstance(field.type, pa.BaseExtensionType):
-        return str(field.type.extension_name)
+    if isinstance(kind := _value_type(field), pa.BaseExtensionType):
+        return str(kind.extension_name)
     return str((field.metadata or {}).get(b"ARROW:extension:name", b""), "utf-8")
 
 
 def _extension_settings(field: pa.Field) -> Any:
-    if isinstance(field.type, pa.ExtensionType):
-        return json.loads(field.type.__arrow_ext_serialize__())
+    if isinstance(kind := _value_type(field), pa.ExtensionType):
+        return json.loads(kind.__arrow_ext_serialize__())
     return json.loads(field.metadata[b"ARROW:extension:metadata"])
 
 
 def is_ordinary(field: pa.Field) -> bool:
     """Whether Polars surely takes the column as it is."""
-    kind = field.type
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    kind = _value_type(field)
     is_simple = is_text(kind) or pa.types.is_primitive(kind)
     return is_simple and getattr(kind, "tz", None) in (None, "UTC") and not extension_name(field)
 
@@ -97,8 +100,7 @@ def _convert(field: pa.Field, array: pa.Array) -> pa.Array:
 
 def _interval_names(intervals: pa.StructArray, closed: str) -> pa.Array:
     left, right = (pl.Series(ends).cast(pl.String) for ends in intervals.flatten())
-    opening, closing = _BRACKETS[closed][0], _BRACKETS[closed][1]
-    return (opening + left + ", " + right + closing).to_arrow()
+    return (_BRACKETS[closed][0] + left + ", " + right + _BRACKETS[closed][1]).to_arrow()
 
 
 def _period_names(ordinals: pa.Array, frequency: str, column: str) -> pa.Array:

@@ -4,6 +4,8 @@ import io
 import posixpath
 import zipfile
 from datetime import datetime
+from itertools import product
+from string import ascii_uppercase, digits
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -16,7 +18,9 @@ _CELL = (
     rf"{_TAG}c\s[^>]*[^/>]>\s*(?:{_TAG}is>|{_TAG}v\b[^>]*>[^<]*"
     rf"|{_TAG}f\b[^>]*>[^<]*(?:{_END}f>\s*)?(?:{_TAG}v\b[^>]*>[^<]*)?)"
 )
-_LETTERS = 26
+_COLUMN_NAMES = pl.Enum(
+    ["".join(name) for size in (1, 2, 3) for name in product(ascii_uppercase, repeat=size)]
+)
 
 
 class Markup(NamedTuple):
@@ -61,9 +65,13 @@ class Package:
     def markup(self, sheet: str) -> Markup:
         part = self._zip.read(self._sheets[sheet]) if self._zip and sheet in self._sheets else b""
         xml = pl.Series([part]).cast(pl.String)
-        cells = _found(xml, _CELL, r'\sr="([A-Z]+\d+)"').with_columns(_place("row", "column", 0))
+        cells = _found(xml, _CELL, r'\sr="([A-Z]+\d+)"')
+        cells = cells.with_columns(_place(pl.col("name"), "row", "column"))
         ranges = _found(xml, rf"{_TAG}mergeCell\s[^>]*", r'\sref="([A-Z]+\d+:[A-Z]+\d+)"')
-        merged = ranges.select("name", *_place("top", "left", 0), *_place("bottom", "right", -1))
+        first, last = (pl.col("name").str.split(":").list.get(corner) for corner in (0, 1))
+        merged = ranges.select(
+            "name", *_place(first, "top", "left"), *_place(last, "bottom", "right")
+        )
         return Markup(cells.drop("xml"), self._faults(cells), merged)
 
     def _faults(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -90,14 +98,8 @@ def _found(xml: pl.Series, element: str, name: str) -> pl.DataFrame:
     return elements.with_columns(name=pl.col("xml").str.extract(name)).drop_nulls("name")
 
 
-def _place(row: str, column: str, corner: int) -> list[pl.Expr]:
-    """Of the first or the last cell in a name such as B2 or B2:C9."""
-    name = pl.col("name").str.split(":").list.get(corner)
-    letters = name.str.strip_chars_end("0123456789")
-    # Read in base 36, A is 10.
-    digits = (letters.str.pad_start(3, "9").str.slice(at, 1) for at in range(3))
-    high, middle, low = (digit.str.to_integer(base=36) - 9 for digit in digits)
-    return [
-        (name.str.slice(letters.str.len_bytes()).cast(pl.Int64) - 1).alias(row),
-        ((high * _LETTERS + middle) * _LETTERS + low - 1).alias(column),
-    ]
+def _place(name: pl.Expr, row: str, column: str) -> list[pl.Expr]:
+    """The numbers in a name such as B2."""
+    rows = name.str.strip_chars_start(ascii_uppercase).cast(pl.Int32) - 1
+    columns = name.str.strip_chars_end(digits).cast(_COLUMN_NAMES, strict=False).to_physical()
+    return [rows.alias(row), columns.cast(pl.Int32).alias(column)]

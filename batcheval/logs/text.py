@@ -52,6 +52,7 @@ class Text:
         for chunk in self.chunks(_HEAD_BYTES):
             parts.append(chunk)
             lines, size = lines + chunk.count(b"\n"), size + len(chunk)
+            self.check_length(0 if lines else size, 0)
             if lines >= count or (lines and size > max(self._options.max_line_bytes, BLOCK_BYTES)):
                 return b"".join(parts).split(b"\n", count)[:-1]
         return b"".join(parts).split(b"\n")

@@ -20,13 +20,15 @@ from batcheval.options import Options
 
 # fastexcel takes room for every cell in the rectangle around the filled ones.
 _MOST_EMPTY_CELLS = 20_000_000
+# Further right, empty columns are left out, since they would slow the search for the header.
+_NEAR_COLUMNS = 256
 # The serial numbers of 1970 to 2100, in either system. No other spelling of a time lies here.
 _SERIAL_DATES = (24_107, 73_051)
 _DAY_MILLISECONDS = 86_400_000
 
 
 class _Sheet:
-    """`cells` are text, in columns named by their place. Empty columns are left out."""
+    """`cells` are text, in columns named by their place."""
 
     def __init__(self, log: Log, book: fastexcel.ExcelReader, package: Package, name: str) -> None:
         self._log, self._book, self._name = log, book, name
@@ -38,12 +40,13 @@ class _Sheet:
 
     def load(self, dtype: Literal["string", "float"]) -> pl.DataFrame:
         filled = set(self.markup.cells["column"].unique())
+        kept = filled.union(range(_NEAR_COLUMNS))
         sheet = self._book.load_sheet(
             self._name,
             header_row=None,
             skip_rows=0,
             dtypes=dtype,
-            use_columns=lambda column: not filled or column.absolute_index in filled,
+            use_columns=lambda column: not filled or column.absolute_index in kept,
         )
         cells = sheet.to_polars()
         cells.columns = [str(column.absolute_index) for column in sheet.selected_columns]
@@ -51,7 +54,7 @@ class _Sheet:
 
     def _refuse_stray_cell(self) -> None:
         cells, column = self.markup.cells, pl.col("column")
-        area = (pl.max("row") + 1) * (column.max() - column.min() + 1)
+        area = (pl.max("row").cast(pl.Int64) + 1) * (column.max() - column.min() + 1)
         if cells.height and cells.select(area).item() - cells.height > _MOST_EMPTY_CELLS:
             lowest, rightmost = (
                 cells["name"][cells[side].arg_max() or 0] for side in ("row", "column")

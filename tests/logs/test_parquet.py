@@ -95,6 +95,11 @@ def test_pandas_types_are_known_where_pandas_is_not_imported(monkeypatch):
     assert '2026-12,"[65, 99)",12' in subprocess.check_output(command, text=True)
 
 
+def test_bins_in_an_arrow_table_are_named():
+    table = pa.table(pd.DataFrame(LABELS | {"run": pd.cut([1, 2, 7], [0, 5, 9])}))
+    assert groups(table, "run") == {"(0, 5]": 2, "(5, 9]": 1}
+
+
 def test_uuids_match_their_text():
     duckdb.sql("SELECT uuid() AS id, range % 2 AS y_pred FROM range(4)").write_parquet("p.parquet")
     duckdb.sql("SELECT id, y_pred AS y_true FROM 'p.parquet'").write_csv("truth.csv")
