@@ -1,35 +1,43 @@
 """Tables that are already in memory, or that another engine computes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain, combinations
+from operator import methodcaller
 from typing import Any
 
 import polars as pl
 
-from batcheval.errors import InputError, listing
+from batcheval.errors import InputError, listing, quote
+from batcheval.logs.arrays import as_series, is_array, library
 from batcheval.logs.coded import SMALL, sum_by
 from batcheval.logs.log import ROWS, Log, Piece, Reader, Request, named, tell_apart
 
 _PIECE_VALUES = 1 << 21
 
 
-def _library(value: object) -> str:
-    # By name, so that no library is imported only to ask.
-    modules = (kind.__module__.partition(".")[0].lstrip("_") for kind in type(value).__mro__)
-    return next((name for name in modules if name in ("duckdb", "pandas", "polars")), "")
+def are_records(items: Sequence[Any]) -> bool:
+    """Whether these are a dict to each row, where a dict of arrays is a whole table."""
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, items))):
+        return False
+    return not all(is_array(value) for item in items for value in item.values())
 
 
 def as_table(source: Any) -> Any:
     """The source in a form that can be read more than once."""
-    if isinstance(source, Mapping) or (_library(source) and hasattr(type(source), "columns")):
+    is_native = library(source) in ("duckdb", "pandas", "polars")
+    if isinstance(source, Mapping) or (is_native and hasattr(type(source), "columns")):
         return source
-    if hasattr(source, "__arrow_c_stream__") and not _library(source):
+    if isinstance(source, list | tuple) and are_records(source):
+        return source
+    if hasattr(source, "__arrow_c_stream__") and not is_native:
         import pyarrow as pa
 
         return pa.table(source)
     raise InputError(
         f"Cannot read a source of type {type(source).__name__}. Pass a path, a data frame,"
-        " an Arrow table, a DuckDB relation, or a dict such as {'y_true': ..., 'y_pred': ...}."
+        " an Arrow table, a DuckDB relation, a list of records, or a dict such as"
+        " {'y_true': ..., 'y_pred': ...}."
     )
 
 
@@ -39,11 +47,13 @@ def open_table(log: Log) -> Reader:
         return _PolarsReader(table)
     if isinstance(table, Mapping):
         return _ArraysReader(log, list(table.items()))
-    if _library(table) == "pandas":
+    if isinstance(table, list | tuple):
+        return _ArraysReader(log, list(_fields(table)))
+    if library(table) == "pandas":
         levels = [name for name in table.index.names if name and name not in table.columns]
         index = [(name, table.index.get_level_values(name)) for name in levels]
         return _ArraysReader(log, [*table.items(), *index])
-    if _library(table) == "duckdb":
+    if library(table) == "duckdb":
         return _RelationReader(table)
     from batcheval.logs.arrow import BatchReader
 
@@ -87,41 +97,54 @@ class _ArraysReader(Reader):
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         arrays = {name: self._arrays[name] for name in request.columns}
-        for name, array in arrays.items():
-            if isinstance(array, str) or not hasattr(array, "__len__"):
-                raise self._log.error(f"has one value, not an array, under {listing([name])}.")
-        if len(set(map(len, arrays.values()))) > 1:
-            lengths = listing(f"{name}: {len(array):,}" for name, array in arrays.items())
+        try:
+            columns = list(map(as_series, arrays, arrays.values()))
+        except InputError as error:
+            raise self._log.error(error.args[0]) from None
+        if len(set(map(len, columns))) > 1:
+            lengths = listing(f"{column.name}: {len(column):,}" for column in columns)
             raise self._log.error(f"has columns of unequal lengths ({lengths}).")
-        return _PolarsReader(pl.DataFrame(map(_series, arrays, arrays.values()))).pieces(request)
+        if isinstance(self._log.data, Mapping):
+            self._check_indexes(arrays)
+        elif isinstance(self._log.data, list | tuple):
+            self._check_records([column for column in columns if column.name in request.labels])
+        return _PolarsReader(pl.DataFrame(columns)).pieces(request)
+
+    def _check_indexes(self, arrays: dict[str, Any]) -> None:
+        """Indexes with other entries, as a test split's and a fresh one, leave only position."""
+        indexes = {
+            name: array.index
+            for name, array in arrays.items()
+            if library(array) == "pandas" and hasattr(array, "iloc")
+        }
+        for (name, one), (other_name, other) in combinations(indexes.items(), 2):
+            is_alike = one.nlevels == other.nlevels and not one.equals(other)
+            if is_alike and one.isin(other).all() and other.isin(one).all():
+                raise self._log.error(
+                    f"has {quote(name)} and {quote(other_name)} with one index in two orders."
+                    " Pass pandas.DataFrame(...) of them to pair rows by index, or each one's"
+                    " .to_numpy() to pair them by position."
+                )
+
+    def _check_records(self, labels: list[pl.Series]) -> None:
+        lengths = [column.list.len() for column in labels if column.dtype == pl.List]
+        if len(lengths) > 1 and lengths[0].equals(lengths[1]) and (lengths[0] > 1).any():
+            raise self._log.error(
+                "has dicts with equally long lists of labels, so each may be a row or a table."
+                " Pass polars.DataFrame(...) of them if they are rows, or only their arrays if"
+                " they are tables."
+            )
 
 
-def _series(name: str, array: Any) -> pl.Series:
-    if _library(array) == "pandas":
-        if array.dtype != object:
-            return pl.Series(name, array)
-        array = array.to_numpy(na_value=None)
-    if getattr(array, "dtype", None) == object or isinstance(array, tuple):  # noqa: E721
-        array = list(array)
-    try:
-        column = pl.Series(name, array)
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-        column = pl.Series(name, [], pl.Object)
-    is_mixed = column.dtype == pl.Object or (isinstance(array, list) and not _is_uniform(array))
-    return pl.Series(name, list(map(_as_text, array)), strict=False) if is_mixed else column
-
-
-def _is_uniform(values: list[Any]) -> bool:
-    return len(set(map(type, values)) - {type(None)}) <= 1
-
-
-def _as_text(value: Any) -> str | list[str] | None:
-    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
-        return [str(item) for item in value]
-    is_missing = value is None or (
-        not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT")
-    )
-    return None if is_missing else str(value)
+def _fields(records: Sequence[Mapping[Any, Any]], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The columns of all the records. Nested fields are columns such as `output.label`."""
+    for name in dict.fromkeys(chain.from_iterable(records)):
+        values = list(map(methodcaller("get", name), records))
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds and all(issubclass(kind, Mapping) for kind in kinds):
+            yield from _fields([value or {} for value in values], f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", values
 
 
 class _RelationReader(Reader):

@@ -11,16 +11,23 @@ from typing import Any
 from batcheval.errors import InputError
 from batcheval.logs import paths
 from batcheval.logs.log import Log
-from batcheval.logs.memory import as_table
+from batcheval.logs.memory import are_records, as_table
 
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+class _Sources(list[Any]):
+    """Already told apart, so that a lone dict in it is never taken for a list of records."""
+
+
 def each(source: Any) -> list[Any]:
+    if isinstance(source, _Sources):
+        return source
     is_several = isinstance(source, list | tuple) or hasattr(source, "gi_frame")
-    return list(source) if is_several else [source]
+    items = list(source) if is_several else [source]
+    return _Sources([items] if is_several and are_records(items) else items)
 
 
 def find_logs(

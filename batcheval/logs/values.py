@@ -27,6 +27,14 @@ def as_text(column: pl.Series) -> pl.Series:
     dtype = column.dtype
     if dtype.is_nested() or dtype == pl.Object:
         raise InputError(f"has {dtype} in column {quote(column.name)}, where plain values belong.")
+    if dtype == pl.Binary:
+        try:
+            return column.cast(pl.String)
+        except pl.exceptions.ComputeError:
+            fact = (
+                f"has bytes that are not UTF-8 in column {quote(column.name)}. Decode them first."
+            )
+            raise InputError(fact) from None
     if dtype.is_float():
         column = column.fill_nan(None)
     if isinstance(dtype, pl.Datetime):
