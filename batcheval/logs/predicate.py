@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,35 @@ from batcheval.errors import InputError, option, quote, reason
 if TYPE_CHECKING:
     import duckdb
 
-COMPARED_WITH_TEXT, TEXT_ARGUMENT = 1, 2
+_QUOTED = " quoted"
+_TEXT_TYPES = ("VARCHAR", "TEXT", "STRING")
+_MEMBERSHIP = ("COMPARE_IN", "COMPARE_NOT_IN")
+_NULL_TESTS = {"OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"}
+_MATCHES = {name + _QUOTED for name in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", *_MEMBERSHIP)}
 OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
+
+
+@dataclass
+class Use:
+    """What a predicate does with one column."""
+
+    operations: set[str] = field(default_factory=set)
+    # The quoted texts beside it, and the columns that it is compared with.
+    quoted: set[str] = field(default_factory=set)
+    partners: set[str] = field(default_factory=set)
+    # Whether it goes to a function with quoted text, as in LIKE, or is cast to text.
+    is_text: bool = False
+
+    @property
+    def only_tests_null(self) -> bool:
+        return self.operations <= _NULL_TESTS
+
+    @property
+    def only_matches_quoted(self) -> bool:
+        return self.operations <= _MATCHES | _NULL_TESTS
 
 
 @lru_cache(maxsize=1)
@@ -39,24 +64,29 @@ def _mistake(predicate: str, role: str, cause: str) -> InputError:
 
 
 @lru_cache(maxsize=64)
-def columns_in(predicate: str, role: str = "where") -> dict[str, int]:
-    """The columns that a predicate names, and how surely it takes each for text."""
+def columns_in(predicate: str, role: str = "where") -> dict[str, Use]:
+    """The columns that a predicate names, and what it does with each."""
     query = f"SELECT json_serialize_sql({literal(f'SELECT 1 WHERE {predicate}')})"
     tree = json.loads(_engine().cursor().execute(query).fetchall()[0][0])
     if tree["error"] or len(tree["statements"]) != 1:
         cause = tree.get("error_message", "it is more than one statement")
         raise _mistake(predicate, role, reason(ValueError(cause)))
-    found: dict[str, int] = {}
+    found: dict[str, Use] = {}
     for node in _nodes(tree["statements"]):
         if node.get("class") == "SUBQUERY" or (node.get("class") == "WINDOW" and role == "where"):
             raise _mistake(predicate, role, "it must judge each row by itself")
         operands = list(_operands(node))
-        surety = TEXT_ARGUMENT if node.get("class") == "FUNCTION" else COMPARED_WITH_TEXT
-        beside_text = any(item.get("literal", {}).get("kind") == "STRING" for item in operands)
-        for item in operands:
-            if item["class"] == "COLUMN_REF":
-                name = ".".join(item["column_names"])
-                found[name] = max(found.get(name, 0), surety * beside_text)
+        literals = [item["literal"] for item in operands if "literal" in item]
+        quoted = {item.get("text", "") for item in literals if item.get("kind") == "STRING"}
+        names = [".".join(item["column_names"]) for item in operands if "column_names" in item]
+        for name in names:
+            use = found.setdefault(name, Use())
+            use.operations.add(node.get("type", "") + _QUOTED * bool(quoted))
+            use.quoted |= quoted
+            use.is_text |= node.get("class") == "FUNCTION" and bool(quoted)
+            use.is_text |= node.get("type_expr", {}).get("type_name", "").upper() in _TEXT_TYPES
+            if node.get("class") in ("COMPARISON", "BETWEEN") or node.get("type") in _MEMBERSHIP:
+                use.partners |= set(names) - {name}
     return found
 
 
@@ -86,7 +116,9 @@ class _Stream:
 
 def register(connection: "duckdb.DuckDBPyConnection", name: str, table: pl.DataFrame) -> None:
     text = pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String)
-    connection.register(name, _Stream(table.with_columns(text)))
+    # DuckDB cannot import Polars' Null type. Its own nulls are integers.
+    nulls = pl.selectors.by_dtype(pl.Null).cast(pl.Int32)
+    connection.register(name, _Stream(table.with_columns(text, nulls)))
 
 
 def holds(predicate: str, table: pl.DataFrame, role: str, zone: str = "UTC") -> pl.Series:
