@@ -1,8 +1,8 @@
 """Times in their usual spellings, and the runs that they fall in."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -25,6 +25,12 @@ _CLOCKS = (
     *("T%H%M%S", ", %H:%M:%S", ", %I:%M:%S %p", ":%H:%M:%S"),
 )
 _ZONES = ("", "%#z", " %#z")
+# Dates that are written as one number, by their digits.
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+# No clock that goes back has this offset, so a time with no offset never passes for one here.
+_FAR_ZONE = "Etc/GMT-14"
+_END_OF_HOUR = timedelta(hours=1, microseconds=-1)
+_HOUR_NAME = "%Y-%m-%dT%H:%M"
 _ASK_FORMAT = f"Give its {option('time_format')}, such as %d/%m/%Y."
 
 
@@ -108,7 +114,10 @@ def _on_the_wall(times: pl.Series, zone: str) -> pl.Series:
 
 
 def _from_numbers(numbers: pl.Series, zone: str) -> pl.Series:
-    """Dates such as 20270102, or time since 1970 in the unit that puts it between 1973 and 2100."""
+    """Dates such as 20270102 and 202701022330, or else time since 1970.
+
+    That is in the unit that puts it between 1973 and 2100.
+    """
     value = pl.first()
     ticks = pl.coalesce(
         pl.when(value.is_between(1e8 * unit, 4.1e9 * unit)).then(value * (1e6 / unit))
@@ -116,12 +125,16 @@ def _from_numbers(numbers: pl.Series, zone: str) -> pl.Series:
     )
     times = numbers.to_frame().select(ticks.cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
     result = _on_the_wall(times.to_series(), zone)
-    if result.null_count() > numbers.null_count():
-        digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
-        digits = digits.set((digits.str.len_bytes() != 8).fill_null(False), None)
-        result = result.fill_null(_parse(digits, "%Y%m%d", zone))
     # 2027010213 is an hour in 2027, and also a second in 2034.
-    is_unclear = numbers.is_between(2000010100, 2099123123) & (result > datetime.now())
+    is_unclear = numbers.is_between(1970010100, 2099123123) & (result > datetime.now())
+    # Twelve digits are likelier a date of some kind than milliseconds from before 2002.
+    has_twelve = numbers.is_between(1e11, 1e12, closed="left")
+    if result.null_count() > numbers.null_count() or has_twelve.any():
+        digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+        result = result.set(has_twelve.fill_null(False), None)
+        for length, spelling in _COMPACT.items():
+            fits = digits.str.contains(rf"^(19|20)\d{{{length - 2}}}$").fill_null(False)
+            result = result.fill_null(_parse(digits.set(~fits, None), spelling, zone))
     if (is_bad := (result.is_null() & numbers.is_not_null()) | is_unclear).any():
         raise bad_value(numbers, is_bad, f"which is not clearly a time. {_ASK_FORMAT}")
     return result
@@ -138,8 +151,45 @@ def runs_of(times: pl.Series, every: str | None) -> tuple[pl.Series, pl.Series]:
         starts = steps.drop_nulls().unique().sort()
         places = steps.rank("dense") - 1
     moments = (starts.cast(pl.Int64) * unit).cast(LOCAL).dt.truncate(_LENGTHS[every or "day"])
-    names = moments.dt.to_string("%Y-%m-%dT%H:%M" if every == "hour" else "%Y-%m-%d")
+    names = moments.dt.to_string(_HOUR_NAME if every == "hour" else "%Y-%m-%d")
     return names.cast(pl.Categorical).extend_constant(None, 1), places.fill_null(len(names))
+
+
+def times_and_runs(
+    column: pl.Series, options: Options, day_first: bool | None
+) -> tuple[pl.Series, tuple[pl.Series, pl.Series]]:
+    """`local_times` and their `runs_of`, with two runs for an hour that the clocks repeat."""
+    times = local_times(column, options, day_first)
+    names, places = runs_of(times, options.every)
+    if options.every != "hour" or options.timezone == "UTC":
+        return times, (names, places)
+    starts = names.cast(pl.String).str.to_datetime(_HOUR_NAME, time_unit="us")
+    seconds = _second_names(starts, options.timezone)
+    if seconds.null_count() == len(seconds):
+        return times, (names, places)
+    rows = seconds.is_not_null().gather(places).arg_true()
+    instants = local_times(column.gather(rows), replace(options, timezone=_FAR_ZONE), day_first)
+    again = _second_passes(times.gather(rows), options.timezone)
+    rows = rows.filter(_on_the_wall(again, _FAR_ZONE) == instants)
+    # A name for each repeated hour goes after the others.
+    later = seconds.is_not_null().cum_sum() + (len(names) - 1)
+    places = places.cast(pl.UInt32).scatter(rows, later.gather(places.gather(rows)))
+    return times, (pl.concat([names, seconds.drop_nulls().cast(pl.Categorical)]), places)
+
+
+def _second_passes(times: pl.Series, zone: str) -> pl.Series:
+    """The instant at which the clocks show each time again. Null for those shown only once."""
+    first, last = (
+        times.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
+        for which in ("earliest", "latest")
+    )
+    return last.set((first == last).fill_null(False), None)
+
+
+def _second_names(starts: pl.Series, zone: str) -> pl.Series:
+    """For an hour that repeats, in whole or in part, its name with the later offset."""
+    again = _second_passes(starts, zone).fill_null(_second_passes(starts + _END_OF_HOUR, zone))
+    return starts.dt.to_string(_HOUR_NAME) + again.dt.to_string("%:z")
 
 
 def date_of(run: str | None) -> datetime | None:
@@ -153,24 +203,39 @@ def date_of(run: str | None) -> datetime | None:
         return None
 
 
-def now(zone: str) -> datetime:
-    return datetime.now(UTC if zone == "UTC" else ZoneInfo(zone)).replace(tzinfo=None)
+def now(zone: str, hours_ago: int = 0) -> datetime:
+    """By Polars' table of zones, as runs are. The system's may differ from it."""
+    instant = pl.Series([datetime.now(UTC) - timedelta(hours=hours_ago)])
+    return _on_the_wall(instant, zone).item()  # type: ignore[no-any-return]
 
 
 def moment(when: str, role: str, zone: str) -> tuple[datetime, datetime]:
     """The first and last instant that a date or an age means. Days count as whole days."""
     age = re.fullmatch(r"(\d{1,5})\s*([hdw])", when)
-    start = now(zone) - timedelta(hours=int(age[1]) * _AGE_HOURS[age[2]]) if age else date_of(when)
+    start = date_of(when)
+    if age:
+        # Hours are time that has passed; days are those of the calendar.
+        hours = int(age[1]) * _AGE_HOURS[age[2]]
+        start = now(zone, hours) if age[2] == "h" else now(zone) - timedelta(hours=hours)
     if start is None:
         raise InputError(
             f"{option(role)} takes a date (2027-01-02) or an age (36h, 58d, 8w), not {quote(when)}."
         )
     if age[2] == "h" if age else len(when) > 10:
+        start += _END_OF_HOUR * bool(_second_hours([when], zone))
         return start, start
     start = start.replace(hour=0, minute=0, second=0, microsecond=0)
     is_month = not age and len(when) == 7
     end = (start + timedelta(days=31)).replace(day=1) if is_month else start + timedelta(days=1)
     return start, end - timedelta(microseconds=1)
+
+
+def _second_hours(runs: list[str], zone: str) -> set[str]:
+    """Those that name an hour's second pass, which begins as the first ends."""
+    runs = [run for run in runs if re.search(r"T\d\d:00[+-]", run)]
+    if not runs:
+        return set()
+    return set(_second_names(pl.Series(map(date_of, runs), dtype=LOCAL), zone)) & set(runs)
 
 
 def runs_in_window(runs: list[str], options: Options) -> list[str]:
@@ -184,7 +249,12 @@ def runs_in_window(runs: list[str], options: Options) -> list[str]:
             f"{role} needs runs named by ISO date, and {quote(undated[0])} is not one."
             f" Make runs from a column of times with {option('time')}."
         )
-    kept = [run for run, date in dates.items() if date and first <= date <= last]
+    seconds = _second_hours(runs, options.timezone)
+    kept = [
+        run
+        for run, date in dates.items()
+        if date and first <= date + _END_OF_HOUR * (run in seconds) <= last
+    ]
     if not kept:
         span = f" (they go from {min(runs)} to {max(runs)})" if runs else ""
         raise InputError(f"No run lies in the window{span}. Widen {role}.")
