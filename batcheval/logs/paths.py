@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 from urllib.parse import unquote
 
 from batcheval.errors import InputError, listing, notice, plural, printable
@@ -18,10 +20,14 @@ _LOG_NAME = re.compile(
     re.IGNORECASE,
 )
 _NOT_DATA = re.compile(r"readme|licen[cs]e|~\$|batcheval\.toml$|.*\.duckdb(\.\w+)?$", re.IGNORECASE)
+# By the folder in which each keeps its own records: its name, its marker, and what reads it.
 _TABLE_FORMATS = {
-    "Delta": re.compile(r"/_delta_log/"),
-    "Iceberg": re.compile(r"/metadata/[^/]*metadata\.json$"),
+    "_delta_log": ("Delta", r"/_delta_log/", "polars.scan_delta(...)"),
+    "metadata": ("Iceberg", r"/metadata/[^/]*metadata\.json(\.gz)?$", "polars.scan_iceberg(...)"),
+    ".hoodie": ("Hudi", r"/\.hoodie/", "a snapshot from a Hudi reader"),
 }
+# Hadoop's stand-in for a folder in object storage.
+_FOLDER_MARKER = "_$folder$"
 
 
 def expand(source: str) -> list[Log]:
@@ -55,7 +61,8 @@ def _match(path: str, source: str) -> list[Log]:
     logs, passed_over = [], []
     for entry in entries:
         inside = entry.path[len(root) :].lstrip("/")
-        _refuse_table_formats(entry.path, source)
+        if inside.endswith(_FOLDER_MARKER) or not inside:
+            continue
         if not (match := matcher.fullmatch(inside)) or _is_hidden(inside, pattern):
             continue
         name = entry.path.removeprefix(here)
@@ -66,7 +73,9 @@ def _match(path: str, source: str) -> list[Log]:
             if not _LOG_NAME.search(base):
                 passed_over.append(name)
                 continue
-        logs.append(_log(entry, name, {key: match[group] for key, group in placeholders.items()}))
+        constants = {key: _placeholder(match, group) for key, group in placeholders.items()}
+        logs.append(_log(entry, name, constants))
+    _refuse_table_formats(logs, entries, root, source)
     if passed_over:
         count = plural(len(passed_over), "file")
         notice(f"Passed over {count} not named like a log: {listing(passed_over, 5)}.")
@@ -114,7 +123,7 @@ def _folder_test(pattern: str) -> Callable[[int, str], bool]:
         levels.pop()
 
     def may_hold_logs(level: int, name: str) -> bool:
-        if name == "_delta_log":
+        if name in _TABLE_FORMATS:
             return True
         fits = level >= len(levels) or levels[level].fullmatch(name)
         return bool(fits) and not _is_hidden(name, pattern)
@@ -133,16 +142,41 @@ def _is_hidden(inside: str, pattern: str) -> bool:
     )
 
 
-def _refuse_table_formats(path: str, source: str) -> None:
-    for name, marker in _TABLE_FORMATS.items() if "/metadata/" in path or "/_" in path else ():
-        if marker.search(path):
+def _refuse_table_formats(logs: list[Log], entries: list[Entry], root: str, source: str) -> None:
+    """Only a table's own records tell its current files from those that it has superseded."""
+    for folder, (name, marker, reader) in _TABLE_FORMATS.items():
+        paths = (entry.path for entry in entries if f"/{folder}/" in entry.path)
+        found = filter(None, (re.search(marker, path) for path in paths))
+        tables = tuple({match.string[: match.start() + 1] for match in found})
+        if (tables and any(log.path.startswith(tables) for log in logs)) or any(
+            re.search(marker, entry.path) for entry in _records_above(root, folder)
+        ):
             raise InputError(
-                f"{printable(source)} holds a table in {name} format, which keeps superseded files."
-                f" In Python, pass polars.scan_{name.lower()}(...) as the source."
+                f"{printable(source)} has files of a table in {name} format, which keeps superseded"
+                f" ones. In Python, pass {reader} as the source."
             )
 
 
-def _log(entry: Entry, name: str, constants: dict[str, str]) -> Log:
+def _records_above(root: str, folder: str) -> Iterator[Entry]:
+    """The files in folders of this name that lie beside the root or one of its ancestors."""
+    is_remote = root.startswith(S3)
+    parts = (root if is_remote else absolute(os.path.realpath(root))).split("/")
+    for depth in range(S3.count("/") + 1 if is_remote else 1, len(parts)):
+        # Anything may be called metadata, and be large. Iceberg's lies beside its data.
+        if folder != "metadata" or parts[depth] == "data":
+            # Access may begin further down.
+            with suppress(InputError):
+                yield from storage.walk("/".join([*parts[:depth], folder]), lambda *_: False)
+
+
+def _placeholder(match: re.Match[str], group: str) -> str | None:
+    """In a hive folder, a value is escaped."""
+    before, after = match.string[: match.start(group)], match.string[match.end(group) :]
+    is_hive = "=" in before.rpartition("/")[2] and "/" in after
+    return _hive_value(match[group]) if is_hive else match[group]
+
+
+def _log(entry: Entry, name: str, constants: dict[str, Any]) -> Log:
     return Log(name, *entry, None, constants, hive_keys(entry.path))
 
 
@@ -153,8 +187,8 @@ def hive_keys(path: str) -> dict[str, str | None]:
 @lru_cache(maxsize=1024)
 def _hive(folder: str) -> dict[str, str | None]:
     found = (part.partition("=") for part in folder.split("/"))
-    return {
-        unquote(key): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
-        for key, equals, value in found
-        if key and equals
-    }
+    return {unquote(key): _hive_value(value) for key, equals, value in found if key and equals}
+
+
+def _hive_value(text: str) -> str | None:
+    return None if text in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(text)

@@ -40,12 +40,34 @@ def test_paths_and_constants_give_columns():
     assert groups("flat", set={"model": "x", "run": 3}) == [("x", "3", 1)]
 
 
-@pytest.mark.parametrize("marker", ["_delta_log/0.json", "metadata/v1.metadata.json"])
-def test_table_formats_are_refused(marker):
-    write("table/data.csv", ONE)
-    write(f"table/{marker}", "{}")
-    with refused("superseded", "polars.scan_"):
-        be.evaluate("table")
+def test_placeholders_are_unescaped_only_in_hive_folders():
+    write("logs/m=a%2Fb/50%25.csv", ONE)
+    write("logs/m=__HIVE_DEFAULT_PARTITION__/x.csv", ONE)
+    assert groups("logs/m={model}/{run}.csv") == [("a/b", "50%25", 1), (None, "x", 1)]
+
+
+def test_hadoop_folder_markers_are_passed_over(caplog):
+    write("logs/a/part.csv", ONE)
+    write("logs/a_$folder$", "")
+    assert groups("logs") == [("model", "all", 1)]
+    assert groups("logs/{run}") == [("model", "a", 1)]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "marker", ["_delta_log/0.json", "metadata/v1.metadata.json", ".hoodie/hoodie.properties"]
+)
+def test_table_formats_are_refused_from_above_and_from_inside(marker, tmp_path):
+    one = write("lake/table/data/day=1/part.csv", ONE)
+    write("lake/plain/export.csv", ONE)
+    write(f"lake/table/{marker}", "{}")
+    (tmp_path / "link").symlink_to("lake/table/data")
+    inside = ("lake/table/data/day=1", "lake/table/data/*/*.csv", "lake/*/data/*", "link")
+    for source in ("lake", "lake/table", *inside):
+        with refused("superseded", "In Python, pass"):
+            be.evaluate(source)
+    for source in (one, "lake/plain", "lake/*/export.csv"):
+        assert groups(source) == [("model", "all", 1)]
 
 
 def test_a_source_that_matches_nothing_is_refused_even_among_others():
