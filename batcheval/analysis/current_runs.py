@@ -73,7 +73,7 @@ def last_runs(groups: pl.DataFrame, history_runs: pl.DataFrame | None, zone: str
     else:
         rows = [
             (model, run, date_of(run))
-            for model, run in groups.select("model", "run").unique().rows()
+            for model, run in groups.select("model", "run").unique().sort("run").rows()
         ]
     future = future_starts(zone)
     rows.sort(key=lambda row: ((time := row[2] or datetime.min) <= future, time))

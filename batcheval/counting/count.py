@@ -22,9 +22,10 @@ from batcheval.counting.raw import (
 from batcheval.counting.spelling import announce_unused_renames
 from batcheval.errors import InputError, listing, notice, option, printable
 from batcheval.logs.coded import distinct
+from batcheval.logs.label_sets import NoThresholdError
 from batcheval.logs.log import Log
 from batcheval.logs.roles import Plan
-from batcheval.logs.rows import DEFAULT_KEYS, NoThresholdError, Rows
+from batcheval.logs.rows import DEFAULT_KEYS, Rows
 from batcheval.logs.scan import find_day_order, scan
 from batcheval.logs.times import DayOrderNeededError, runs_in_window
 from batcheval.options import Options

@@ -77,8 +77,9 @@ class Deriver:
         if names.height < 2:
             return [names]
         sized = names.join(self._sizes, on="run", how="left", nulls_equal=True).sort(whole, "run")
-        batch = (pl.col("cells").fill_null(0).cum_sum() // _BATCH_CELLS).min().over(whole)
-        return sized.select(*names.columns, batch=batch).partition_by("batch", include_key=False)
+        sized = sized.with_columns(batch=pl.col("cells").fill_null(0).cum_sum() // _BATCH_CELLS)
+        sized = sized.select(*names.columns, pl.min("batch").over(whole))
+        return sized.partition_by("batch", include_key=False)
 
     def _load(
         self,

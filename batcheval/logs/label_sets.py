@@ -27,6 +27,10 @@ NESTED_REMEDY = "Give each row a flat list of the labels alone."
 _FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
 
+class NoThresholdError(InputError):
+    """Scores that are no probabilities predict nothing without one."""
+
+
 def from_lists(column: pl.Series) -> pl.Series:
     lists = column.arr.to_list() if column.dtype == pl.Array else column
     if (inner := lists.dtype.inner).is_nested():  # type: ignore[attr-defined]
@@ -96,9 +100,8 @@ def _thresholds(scores: pl.Series, models: pl.Series, options: Options) -> pl.Se
     given = options.threshold
     if not given:
         if (is_outside := ~scores.is_between(0, 1)).any():
-            raise bad_value(
-                scores, is_outside, f"so it is no probability. Give a {option('threshold')}."
-            )
+            fact = f"so it is no probability. To predict from it, give a {option('threshold')}."
+            raise NoThresholdError(*bad_value(scores, is_outside, fact).args)
         return pl.Series([0.5])
     if list(given) == [None]:
         return pl.Series([given[None]])

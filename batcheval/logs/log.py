@@ -69,8 +69,6 @@ class Request:
     unique: tuple[str, ...] = ()
     # Whether rows that are not merged may come as a Factored, with those columns by row.
     factor: bool = False
-    # Columns assumed absent. A format with no header must say so if one turns up late.
-    absent: tuple[str, ...] = ()
     # The column that runs are made from.
     time: str | None = None
 

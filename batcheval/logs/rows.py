@@ -37,10 +37,6 @@ AMOUNTS = ("n", "weight", "weight_squared")
 _BY_ROW = (*AMOUNTS, ID, ID_REST, TIME)
 
 
-class NoThresholdError(InputError):
-    """Scores that are no probabilities predict nothing without one."""
-
-
 @dataclass(frozen=True)
 class Rows:
     """Rows with no column `n` count once each."""
@@ -113,8 +109,7 @@ def shape(
     columns, by_row = source.keys(roles), each.amounts(roles)
     runs = None
     if roles.time:
-        when = times.local_times(each.raw[roles.time], plan.options, plan.day_first)
-        runs = times.runs_of(when, plan.options.every)
+        when, runs = times.times_and_runs(each.raw[roles.time], plan.options, plan.day_first)
         by_row |= {TIME: when} if plan.per_log else {}
         if apart is None:
             columns["run"] = runs[0].gather(runs[1])
@@ -156,8 +151,6 @@ def shape(
         ]
         is_list = plan.truth_has_lists or any(raw[name].dtype.is_nested() for name in roles.y_true)
         as_set = roles.indicators or is_list or plan.options.label_separator is not None
-        if not plan.options.threshold and (as_set or len(scores) == 1):
-            _check_probabilities(scores)
         made = label_sets.from_scores(as_written, columns["model"], plan.options, as_set)
         columns["y_pred"] = values.as_coded(made)
     if apart is None:
@@ -253,13 +246,6 @@ class _Source:
 def _copy(numbers: pl.Series) -> pl.Series:
     """Polars may share the memory of an array that its owner goes on to change."""
     return pl.Series(numbers.name, numbers.to_numpy().copy())
-
-
-def _check_probabilities(scores: Sequence[pl.Series]) -> None:
-    for column in scores:
-        if (is_outside := ~column.is_between(0, 1)).any():
-            fact = f"so it is no probability. To predict from it, give a {option('threshold')}."
-            raise NoThresholdError(*values.bad_value(column, is_outside, fact).args)
 
 
 def _check_twins(raw: pl.DataFrame) -> None:

@@ -87,10 +87,6 @@ class Opened:
             or keys & {*numbers}
         )
         is_whole = {*needed} & {*numbers} <= {*columns} <= {*needed}
-        lacks = {
-            "model": roles.model or roles.wide or plan.is_truth,
-            "run": roles.has_runs or plan.is_truth,
-        }
         return Request(
             tuple(columns or self.reader.columns[:1]),
             collapse=not by_row and not roles.indicators and bool(roles.y_pred),
@@ -105,7 +101,6 @@ class Opened:
                 and (roles.y_pred or plan.is_truth)
                 and not plan.keys_only
             ),
-            absent=tuple(role for role, found in lacks.items() if not found),
             time=roles.time,
         )
 

@@ -4,7 +4,6 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from batcheval.errors import InputError
 from batcheval.logs import paths
 from batcheval.logs.log import Log
 from batcheval.logs.memory import are_records, as_table
+from batcheval.logs.scratch import Scratch
 
 
 def is_path(source: object) -> bool:
@@ -71,7 +71,7 @@ def _logs_of(item: Any) -> list[Log]:
 
 def _spool(stream: Any, name: str) -> Log:
     """A pipe can be read only once, so it is copied to a file that lives as long as the log."""
-    copy = tempfile.NamedTemporaryFile(prefix="batcheval-")  # noqa: SIM115
-    shutil.copyfileobj(stream, copy)
-    copy.flush()
-    return Log(name, copy.name, copy.tell(), data=copy)
+    folder = Scratch()
+    with open(folder.path / "log", "wb") as copy:
+        shutil.copyfileobj(stream, copy)
+        return Log(name, copy.name, copy.tell(), data=folder)

@@ -77,7 +77,7 @@ class Text:
                 self.done = content.done
                 # ASCII reads alike in UTF-8 and cp1252, so the first other byte decides.
                 if decoder is None and not chunk.isascii():
-                    encoding = self._encoding_of(chunk)
+                    encoding = self._encoding_of(chunk, is_last=len(chunk) < size)
                     decoder = codecs.getincrementaldecoder(encoding)()
                 if decoder:
                     try:
@@ -92,12 +92,12 @@ class Text:
                 offset += len(chunk)
                 yield chunk
 
-    def _encoding_of(self, chunk: bytes) -> str:
+    def _encoding_of(self, chunk: bytes, is_last: bool) -> str:
         from charset_normalizer import from_bytes
 
         # The detector rejects valid UTF-8 that does not look like prose, as labels often do not.
         with suppress(UnicodeError):
-            codecs.utf_8_decode(chunk)
+            codecs.utf_8_decode(chunk, "strict", is_last and chunk[:-1].isascii())
             return "utf-8"
         match = from_bytes(chunk, cp_isolation=["utf_16", "cp1252"], threshold=10).best()
         if match is None:
