@@ -44,11 +44,7 @@ def _views(history, oracle):
         yield f"slice_summary of {name}", summary, keys, sliced.summary()
         yield f"slice_classes of {name}", classes, (*keys, "class"), sliced.classes()
     if oracle.baseline:
-        # A run that lacks the baseline is compared with the dummies, which the oracle leaves out.
-        runs = {run for model, run in overall.summary() if model == oracle.baseline}
-        found = history.sql("FROM comparison WHERE baseline = ?", [oracle.baseline])
-        name, found, keys, expected = _comparison(found, overall)
-        yield name, found, keys, {key: row for key, row in expected.items() if key[1] in runs}
+        yield _comparison(view("comparison"), overall)
     if oracle.y_score:
         # Exact while a group has too few distinct scores for its curve to be binned or thinned.
         yield from _scores(view("auc"), view("calibration"), view("thresholds"), overall)

@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections import Counter
+from fractions import Fraction
 from typing import NamedTuple
 
 BINS = 10
@@ -66,8 +68,8 @@ def one_class(answers, name):
     return {"support": tp + fn, **counts, **rates(tp, fp, fn)}
 
 
-def averages(classes):
-    """A null counts as 0."""
+def averages(classes, answers):
+    """A null counts as 0, unless there are no rows to average over."""
     summed = rates(*(sum(item[name] for item in classes) for name in ("tp", "fp", "fn")))
     supports, result = [item["support"] for item in classes], {}
     for name, micro in summed.items():
@@ -76,13 +78,13 @@ def averages(classes):
         result[f"micro_{name}"] = micro
         result[f"macro_{name}"] = ratio(sum(values), len(values))
         result[f"weighted_{name}"] = ratio(weighted, sum(supports))
-    return result
+    return {name: (value or 0) if total(answers) else None for name, value in result.items()}
 
 
 def metrics(answers, positive):
     classes = [one_class(answers, name) for name in classes_of(answers)]
     recalls = [item["recall"] for item in classes if item["support"]]
-    result = averages(classes) | {
+    result = averages(classes, answers) | {
         "accuracy": mean(answers, lambda answer: answer.true == answer.predicted),
         "balanced_accuracy": ratio(sum(recalls), len(recalls)),
         "mcc": mcc(answers),
@@ -96,7 +98,7 @@ def metrics(answers, positive):
 def multilabel_metrics(answers):
     classes = [one_class(answers, name) for name in classes_of(answers)]
     wrong = sum(item["fp"] + item["fn"] for item in classes)
-    return averages(classes) | {
+    return averages(classes, answers) | {
         "subset_accuracy": mean(answers, lambda answer: answer.true == answer.predicted),
         "hamming_loss": ratio(wrong, total(answers) * len(classes)),
     }
@@ -109,17 +111,18 @@ def mcc(answers):
         return None
     if len({answer.predicted for answer in answers}) < 2:
         return 0
-    names = [*classes_of(answers), None]
-    true = [mean(answers, lambda answer, name=name: answer.true == name) for name in names]
-    called = [mean(answers, lambda answer, name=name: answer.predicted == name) for name in names]
+    # Fractions, since these differences cancel where one class has nearly all the weight.
+    true, called, right = Counter(), Counter(), 0
+    for answer in answers:
+        true[answer.true] += Fraction(answer.weight)
+        called[answer.predicted] += Fraction(answer.weight)
+        right += Fraction(answer.weight) * (answer.true == answer.predicted)
 
-    def chance(first, second):
-        return sum(one * other for one, other in zip(first, second, strict=True))
+    def above_chance(agreeing, first, second):
+        return agreeing * true.total() - sum(first[name] * second[name] for name in first)
 
-    covariance = mean(answers, lambda answer: answer.true == answer.predicted) - chance(
-        true, called
-    )
-    return covariance / math.sqrt((1 - chance(true, true)) * (1 - chance(called, called)))
+    spreads = (above_chance(true.total(), side, side) for side in (true, called))
+    return above_chance(right, true, called) / math.sqrt(math.prod(spreads))
 
 
 def mcnemar(own, theirs):

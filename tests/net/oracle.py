@@ -110,7 +110,7 @@ class Oracle:
                 continue
             run, own = group[1], labelled.get(group, [])
             theirs, left_out = labelled.get((self.baseline, *group[1:]), []), 0
-            paired = any((run, answer.id) in partners for answer in every.get(group, []))
+            paired = any((run, answer.id) in partners for answer in own)
             if paired:
                 shared = [answer for answer in own if (run, answer.id) in partners]
                 left_out = len(own) + len(theirs) - 2 * len(shared)
@@ -269,7 +269,8 @@ class Oracle:
             return None
         if len(scores) > 1:
             return max(scores, key=scores.get)
-        own = self.threshold.get(model) if isinstance(self.threshold, dict) else self.threshold
+        by_model = self.threshold if isinstance(self.threshold, dict) else {None: self.threshold}
+        own = by_model.get(model, by_model.get(None))
         ((positive, score),) = scores.items()
         if score >= (0.5 if own is None else own):
             return positive
