@@ -29,7 +29,9 @@ class Log:
             for model in MODELS
             for example in range(examples)
         ]
-        self.random.shuffle(self.rows)
+        # In a sorted log, a piece often has one model and one run.
+        if self.sometimes(0.5):
+            self.random.shuffle(self.rows)
         for name, variants in FEATURES.items():
             if add := variants[choices[name]]:
                 add(self)
@@ -120,6 +122,14 @@ def weights(log):
 def counts(log):
     log.per_example("k", log.one_of(1, 2, 7, 3_000_000_000))
     log.options["count"] = "k"
+
+
+def extremes(log):
+    """Weights of 0, and scores so small that no group fits beside them in a 64-bit key."""
+    if "weight" in log.options:
+        log.per_example("w", lambda row: 0.0 if log.sometimes(0.2) else row["w"])
+    if "p" in log.rows[0]:
+        log.per_row("p", lambda row: 1e-300 if log.sometimes() else row["p"])
 
 
 def slices(log):
@@ -281,7 +291,7 @@ def untidy_keys(log):
     )
 
 
-# Applied in this order. The first variant of each feature goes with every other first variant.
+# Applied in this order. The first variants together make the plainest log.
 FEATURES = {
     "labels": {"two": two_classes, "words": words, "numbers": many_numbers, "sets": label_sets},
     "scores": {
@@ -296,6 +306,7 @@ FEATURES = {
         "counts": counts,
         "truth_weights": from_the_truth(weights, "w"),
     },
+    "extremes": {"none": None, "some": extremes},
     "slices": {"none": None, "log": slices, "truth": from_the_truth(slices, "country")},
     "where": {"none": None, "log": where, "truth": from_the_truth(where, "size")},
     "runs": {"column": None, "none": no_runs, "times": times},

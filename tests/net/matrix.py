@@ -47,6 +47,8 @@ KNOWN_FAULTS = [
     "source=pandas labels=sets",
     "amounts=counts pairing=ids duplicates=first,last",
     f"labels=sets duplicates=first,last truth=runs,no_runs source={_AS_TEXT}",
+    "extremes=some amounts=weights,truth_weights pairing=ids,columns",
+    "extremes=some scores=one,threshold source=xlsx",
 ]
 
 

@@ -24,7 +24,7 @@ SHRUNK = {
     "counting.spill._BATCH_ROWS": 40,
     "counting.spill.rebatched.__defaults__": (40,),  # _BATCH_ROWS again, bound on import.
     "logs.arrow.PIECE_VALUES": 2000,
-    "logs.arrow.SLAB_ROWS": 16,
+    "logs.arrow.SLAB_ROWS": 32,
     "logs.coded.SMALL": 10,
     "logs.collapse._DENSE": 64,
     "logs.delimited._STRETCH": 512,
@@ -35,7 +35,11 @@ SHRUNK = {
     "logs.tally._STRETCH": 8,
     "logs.text.BLOCK_BYTES": 3000,
 }
-SPILLED = SHRUNK | {"counting.spill.BUCKETS": 3, "counting.spill.MEMORY_BYTES": 500}
+SPILLED = SHRUNK | {
+    "logs.tally.WIDEST_KEY": 100,
+    "counting.spill.BUCKETS": 3,
+    "counting.spill.MEMORY_BYTES": 500,
+}
 SIZES = {"normal": {}, "shrunk": SHRUNK, "spilled": SPILLED}
 
 _patch = pytest.MonkeyPatch()

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import batcheval as be
+from tests.net.sources import SOURCES
 from tests.support import cells, write
 
 
@@ -59,3 +60,16 @@ def test_counts_are_compared_unpaired_whatever_happens_to_duplicates():
 def test_an_empty_set_in_text_can_be_the_first_truth():
     log, truth = write("log.csv", "id,y_pred\n1,a\n"), write("truth.csv", "id,y_true\n1,\n1,a\n")
     assert cells(log, truth=truth, label_separator="|", duplicates="first") == {("[]", '["a"]'): 1}
+
+
+@fault("A class whose rows all weigh 0 is in the summary's average, and not in a paired one.")
+def test_a_paired_comparison_of_all_rows_shows_the_value_of_the_summary():
+    log = {"model": [*"aabb"], "id": [1, 2] * 2, "y_true": [*"xy"] * 2, "w": [1, 0] * 2}
+    evaluation = be.evaluate(log | {"y_pred": log["y_true"]}, weight="w", baseline="a")
+    assert evaluation.compare("macro_f1")["value"][0] == evaluation.summary()["macro_f1"][1]
+
+
+@fault("Numbers in a workbook are rounded to 9 decimals.")
+def test_small_scores_in_a_workbook_keep_their_order():
+    log = pl.DataFrame({"y_true": [0, 1], "p": [1e-12, 1e-11]})
+    assert be.evaluate(SOURCES["xlsx"].make(log, "log"), y_score="p").auc()["roc_auc"][0] == 1

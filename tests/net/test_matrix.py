@@ -12,7 +12,22 @@ from tests.net.sizes import set_sizes, sized
 
 # Another seed gives other cases, on other rows.
 SEED = int(os.environ.get("MATRIX_SEED", "0"))
-CASES = covering_cases(DIMENSIONS, FORBIDDEN, SEED, thrifty=["entry"])
+CASES = covering_cases(DIMENSIONS, FORBIDDEN, SEED, thrifty=["entry", "sizes"])
+
+# Those cases have many features each. Logs with few take faster paths, which need their own.
+BARE = {name: values[0] for name, values in DIMENSIONS.items()} | {"sizes": "shrunk"}
+MERELY_COUNTED = {name: [value] for name, value in BARE.items()} | {
+    "labels": ["two", "numbers", "sets"],
+    "slices": ["none", "log"],
+    "nulls": ["none", "everywhere"],
+    "source": DIMENSIONS["source"],
+}
+ALONE = [
+    BARE | {"source": "parquet", name: value} for name in FEATURES for value in DIMENSIONS[name][1:]
+]
+PLAIN_CASES = covering_cases(MERELY_COUNTED, FORBIDDEN, SEED) + [
+    case for case in ALONE if not pairs_in(case) & FORBIDDEN
+]
 
 
 def name_of(case):
@@ -29,6 +44,11 @@ def check(case, folder, client=None):
     "case", [case for case in CASES if case["entry"] != "cluster"], ids=name_of
 )
 def test_one_machine_equals_the_oracle(case, tmp_path):
+    check(case, tmp_path)
+
+
+@pytest.mark.parametrize("case", PLAIN_CASES, ids=name_of)
+def test_a_plain_log_equals_the_oracle(case, tmp_path):
     check(case, tmp_path)
 
 
