@@ -197,12 +197,14 @@ def nulls(log):
         log.per_example(name, blank(name))
     for name in [name for name in columns if name in ("y_pred", "p") or name.startswith("p_")]:
         log.per_row(name, blank(name))
-    undated = {row["id"] for row in log.rows[:3] if row.get("run", "").startswith(RUNS[0])}
-    for row in log.rows:
-        if row["id"] in undated and row.get("run", "").startswith(RUNS[0]):
+    # From one run only, so that no id repeats in the run that is missing.
+    first_run = [row for row in log.rows if row.get("run", "").startswith(RUNS[0])]
+    undated = {row["id"] for row in first_run[:3]}
+    for row in first_run:
+        if row["id"] in undated:
             row |= dict.fromkeys(columns & {"run", "at"})
     log.rows += [row | {"model": None} for row in log.rows[::5] if row["model"] == "champion"]
-    log.rows += [row | {"id": None} for row in log.rows[:5]]
+    log.rows += [row | {"id": None} for row in log.random.choices(log.rows, k=12)]
 
 
 def repeats(choice):

@@ -22,8 +22,11 @@ MERELY_COUNTED = {name: [value] for name, value in BARE.items()} | {
     "nulls": ["none", "everywhere"],
     "source": DIMENSIONS["source"],
 }
+# Here no other feature can hide what one does with nulls.
 ALONE = [
-    BARE | {"source": "parquet", name: value} for name in FEATURES for value in DIMENSIONS[name][1:]
+    BARE | {"source": "parquet", "nulls": "everywhere", name: value}
+    for name in FEATURES
+    for value in DIMENSIONS[name][1:]
 ]
 PLAIN_CASES = covering_cases(MERELY_COUNTED, FORBIDDEN, SEED) + [
     case for case in ALONE if not pairs_in(case) & FORBIDDEN
