@@ -43,6 +43,8 @@ INFEASIBLE = {
 # Cases keep clear of these, and test_known_faults.py holds each. Delete both once it is fixed.
 KNOWN_FAULTS = [
     f"entry=ingest slices=truth source={_IN_MEMORY}",
+    f"entry=ingest where=truth source={_IN_MEMORY}",
+    f"entry=ingest amounts=truth_weights source={_IN_MEMORY}",
     "entry=ingest,cluster where=log truth=runs,default",
     "source=pandas labels=sets",
     "amounts=counts pairing=ids duplicates=first,last",

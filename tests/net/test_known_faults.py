@@ -5,14 +5,14 @@ import pytest
 
 import batcheval as be
 from tests.net.sources import SOURCES
-from tests.support import cells, write
+from tests.support import assert_same, cells, write
 
 
 def fault(reason):
     return pytest.mark.xfail(strict=True, reason=reason)
 
 
-def write_log_that_where_empties_a_file_of():
+def logs_with_a_file_that_where_empties():
     write("logs/a.csv", "run,id,y_pred,size\nr,1,a,9\n")
     write("logs/b.csv", "run,id,y_pred,size\nr,2,b,1\n")
     return {"truth": write("truth.csv", "run,id,y_true\nr,1,a\nr,2,b\n"), "where": "size > 5"}
@@ -21,20 +21,20 @@ def write_log_that_where_empties_a_file_of():
 @fault("A file is read only for the runs in which `where` keeps some of its rows.")
 def test_rows_that_where_drops_are_not_unpredicted_in_a_history():
     history = be.History("history.duckdb")
-    history.ingest("logs", **write_log_that_where_empties_a_file_of())
+    history.ingest("logs", **logs_with_a_file_that_where_empties())
     assert history.sql("SELECT n, unpredicted FROM summary").rows() == [(1, 0)]
 
 
 @fault("A file is read only for the runs in which `where` keeps some of its rows.")
 @pytest.mark.xdist_group("net_cluster")
 def test_rows_that_where_drops_are_not_unpredicted_on_a_cluster(client, tmp_path):
-    options = write_log_that_where_empties_a_file_of()
+    options = logs_with_a_file_that_where_empties()
     options["truth"] = tmp_path / options["truth"]
     summary = be.evaluate(tmp_path / "logs", cluster=client, **options).summary()
     assert summary.select("n", "unpredicted").rows() == [(1, 0)]
 
 
-@fault("The digest of a frame looks for every slice among the frame's own columns.")
+@fault("The digest of a frame looks for the truth's columns among the frame's own.")
 def test_a_frame_is_ingested_with_slices_from_the_truth():
     history = be.History("history.duckdb")
     truth = {"id": [1], "y_true": ["a"], "country": ["de"]}
@@ -73,3 +73,12 @@ def test_a_paired_comparison_of_all_rows_shows_the_value_of_the_summary():
 def test_small_scores_in_a_workbook_keep_their_order():
     log = pl.DataFrame({"y_true": [0, 1], "p": [1e-12, 1e-11]})
     assert be.evaluate(SOURCES["xlsx"].make(log, "log"), y_score="p").auc()["roc_auc"][0] == 1
+
+
+@fault("With one row on a side, DeLong's variance is 0/0, or a rounding error over 0.")
+def test_the_scale_of_weights_changes_no_interval_of_roc_auc():
+    def auc(weight):
+        log = {"y_true": [1, 0, 0], "p": [0.5, 0.4, 0.6], "w": [weight] * 3}
+        return be.evaluate(log, y_score="p", weight="w").auc("roc_auc", intervals=True)
+
+    assert_same(auc(0.1), auc(1.0))
