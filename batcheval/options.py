@@ -93,7 +93,7 @@ def file_path(value: Any) -> str:
 def number(value: Any) -> float:
     try:
         result = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         result = math.nan
     if not math.isfinite(result) or isinstance(value, bool):
         raise ValueError("a number")
@@ -139,7 +139,7 @@ def zone(value: object) -> str:
 
     try:
         return ZoneInfo(text(value)).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError("the name of a time zone, such as Europe/Paris") from None
 
 
@@ -239,7 +239,7 @@ class Options:
     cluster: Any = _declare("ADDRESS", "Count on this Dask cluster.", anything, stored=False)
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "Options":
+    def of(cls, keywords: Mapping[str, Any]) -> Options:
         return cls(**parse_keywords(keywords))
 
     @property

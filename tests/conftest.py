@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from batcheval.cli.main import run
 from tests.support import ROOT
@@ -14,6 +14,8 @@ settings.register_profile(
     database=None,
     deadline=None,
     max_examples=int(os.environ.get("EXAMPLES", "30")),
+    # Shrinking a failure can take minutes, so it waits until EXAMPLES is set.
+    phases=list(Phase) if "EXAMPLES" in os.environ else [Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -165,7 +165,8 @@ def _delong(ranking: Ranking, area: Array, z: float, threads: int) -> dict[str, 
     for side, other, mean in zip(sides, sides[::-1], (area, 1 - area), strict=True):
         deviations, squares = side.added(partial(sums, other, mean), threads) * np.ones((2, 1))
         sizes.append(side.totals**2 / squares)
-        spread += deviations / (side.totals**2 - squares)
+        # A side of one row has no variance to show, whatever rounding leaves of it.
+        spread += np.where(sizes[-1] > 1 + 1e-9, deviations / (side.totals**2 - squares), np.nan)
     half = z * np.sqrt(spread)
     # A perfect ranking shows no variance; it is then as sure as a proportion of the rarer side.
     low, high = np.where(

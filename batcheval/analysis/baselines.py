@@ -41,7 +41,7 @@ def rate(dummy: str, labels: Labels) -> pl.Expr:
         is_top = pl.int_range(pl.len()).over(GROUP) == support.arg_max().over(GROUP)
         evenly = is_true / (is_true.sum().over(GROUP) + TINY)
         rates = is_top, prevalence(COLUMNS), evenly, pl.col("class").eq_missing(labels.positive)
-    return rates[DUMMIES.index(dummy)].cast(pl.Float64)  # type: ignore[no-any-return]
+    return rates[DUMMIES.index(dummy)].cast(pl.Float64)
 
 
 def dummy_rows(counts: Counts, confusion: Confusion, dummy: str) -> pl.DataFrame:

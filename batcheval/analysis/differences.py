@@ -136,12 +136,12 @@ def _thinnest(statistic: Statistic, model: Classifier, curve: Curve) -> Array:
         statistic.kind == "overall" and statistic.metric.proportion
     ):
         return curve.total(support)
-    return curve.total(support > 0) ** 2 / curve.total(np.where(support > 0, 1 / support, 0))  # type: ignore[no-any-return]
+    return curve.total(support > 0) ** 2 / curve.total(np.where(support > 0, 1 / support, 0))
 
 
 def _unbiased(delta: Array, bias: Array) -> Array:
     """Correcting for bias may shrink a difference, but never makes one."""
-    return np.clip(delta - bias, np.minimum(delta, 0), np.maximum(delta, 0))  # type: ignore[no-any-return]
+    return np.clip(delta - bias, np.minimum(delta, 0), np.maximum(delta, 0))
 
 
 class Paired:
@@ -250,7 +250,7 @@ class Paired:
         slopes = blend.gradient
         flips = (slopes.tp - slopes.fn) ** 2 + (slopes.fp - slopes.tn) ** 2
         if blend.per_class:
-            return flips  # type: ignore[no-any-return]
+            return flips
         is_true = self._blend.outcomes.support > 0
         return blend.total(flips * is_true) / np.maximum(blend.total(is_true), 1)
 

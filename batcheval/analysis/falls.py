@@ -83,4 +83,4 @@ def _split(
         part.round(3) + 0.0 for part in (middle - falls["before"], falls["after"] - middle)
     )
     sentence = ": the new class mix explains {:+.3f}, and {:+.3f} is not explained by it"
-    return pl.Series(map(sentence.format, by_mix, rest))
+    return pl.Series(map(sentence.format, by_mix, rest, strict=True))

@@ -53,7 +53,7 @@ class Gate:
         self.columns()
 
     @classmethod
-    def of(cls, entry: Mapping[str, Any]) -> "Gate":
+    def of(cls, entry: Mapping[str, Any]) -> Gate:
         """From a `[[gate]]` entry of a config file."""
         entry = {
             "metrics" if key == "metric" else key.replace("-", "_"): value

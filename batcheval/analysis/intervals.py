@@ -57,7 +57,7 @@ class Estimate:
         )
         return np.clip(low, self.lowest, self.value), np.clip(high, self.value, 1)
 
-    def take(self, units: Array) -> "Estimate":
+    def take(self, units: Array) -> Estimate:
         """A unit of −1 is none."""
         value, share, rows = (
             np.append(array, np.nan)[units] for array in (self.value, self.share, self.rows)

@@ -81,16 +81,22 @@ class Sample:
         return Outcomes(**sums, tn=np.where(tn > total * 1e-13, tn, 0.0))
 
     @cached_property
-    def whole(self) -> "Classifier":
+    def whole(self) -> Classifier:
         return self.classifier(1.0, self.confusion.rows["own"].to_numpy())
 
-    def classifier(self, share: Array | float, own: Array | None = None) -> "Classifier":
+    def classifier(self, share: Array | float, own: Array | None = None) -> Classifier:
         """The classifier that has this share of each cell."""
         outcomes = self.outcomes(self.weight * share)
         squares = self.outcomes(self.square * share) if self.confusion.weighted else outcomes
-        return Classifier(
-            self, outcomes, squares, outcomes.support + outcomes.fp > 0 if own is None else own
-        )
+        if own is None:
+            # A class is there even if all its rows weigh nothing.
+            rows = (
+                self.outcomes(np.ones(len(self.weight)) * share)
+                if self.confusion.weighted
+                else outcomes
+            )
+            own = rows.support + rows.fp > 0
+        return Classifier(self, outcomes, squares, own)
 
     def influence(self, gradient: Outcomes) -> Array:
         """By cell. A row is a true negative of every class, except where it is something else."""
@@ -99,7 +105,7 @@ class Sample:
             result += np.bincount(
                 cells, (getattr(gradient, outcome) - gradient.tn)[rows], len(result)
             )
-        return result  # type: ignore[no-any-return]
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +124,7 @@ class Classifier:
         rest = true * self.sample.is_class
         return Outcomes(true, rest, true, rest)
 
-    def padded(self, amount: float) -> "Classifier":
+    def padded(self, amount: float) -> Classifier:
         if not amount:
             return self
         extra = self.padding(amount)
@@ -187,7 +193,7 @@ class Curve:
         slope = sum(
             np.imag(term) / _STEP * slope for term, slope in zip(terms, self._slopes, strict=True)
         )
-        return np.nan_to_num(slope, posinf=0, neginf=0)  # type: ignore[no-any-return]
+        return np.nan_to_num(np.asarray(slope), posinf=0, neginf=0)
 
     @cached_property
     def gradient(self) -> Outcomes:

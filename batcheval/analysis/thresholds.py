@@ -66,7 +66,7 @@ class Goal:
         return rows.unique("group", keep="first")
 
     def cost(self) -> pl.Expr:
-        return (COLUMNS.fp * self.fp_cost + COLUMNS.fn * self.fn_cost).alias("cost")  # type: ignore[no-any-return]
+        return (COLUMNS.fp * self.fp_cost + COLUMNS.fn * self.fn_cost).alias("cost")
 
 
 def thresholds(

@@ -25,7 +25,7 @@ def metric_names(metrics: Metrics) -> tuple[str, ...]:
     return optional("metrics", metrics, names) or ()
 
 
-def goal_of(maximize: object, subject_to: object, fp_cost: object, fn_cost: object) -> "Goal":
+def goal_of(maximize: object, subject_to: object, fp_cost: object, fn_cost: object) -> Goal:
     from batcheval.analysis.thresholds import Goal
 
     return Goal(
@@ -36,7 +36,7 @@ def goal_of(maximize: object, subject_to: object, fp_cost: object, fn_cost: obje
     )
 
 
-def most_points(points: int | None, goal: "Goal") -> int | None:
+def most_points(points: int | None, goal: Goal) -> int | None:
     """None for all of them."""
     most = optional("points", points, whole_or_zero) or None
     if goal and most not in (None, DEFAULT_POINTS):

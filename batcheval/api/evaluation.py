@@ -48,7 +48,7 @@ class Evaluation:
         counts: Counts,
         options: Options,
         columns: dict[str, list[str]],
-        scores: "Scores | None" = None,
+        scores: Scores | None = None,
         history_runs: pl.DataFrame | None = None,
     ) -> None:
         self._counts, self._options = counts, options
@@ -170,13 +170,13 @@ class Evaluation:
         count = parse("bins", bins, whole)
         return as_text(calibration(*self._scored("calibration"), count, self._options.cores))
 
-    def pool(self, *keys: str | Sequence[str]) -> "Evaluation":
+    def pool(self, *keys: str | Sequence[str]) -> Evaluation:
         """Counts added up over these keys. A slice column goes; model and run become `all`."""
         if not (chosen := [key for item in keys for key in parse("pool", item, texts)]):
             return self
         return self._after("pool", chosen, self._counts.pool(chosen))
 
-    def reweight(self, prevalence: Mapping[Any, float]) -> "Evaluation":
+    def reweight(self, prevalence: Mapping[Any, float]) -> Evaluation:
         """The same models under other proportions of the true classes. `n` does not change."""
         counts = self._counts.reweight(parse("prevalence", prevalence, shares))
         return self._after("reweight", (), counts)
@@ -226,7 +226,7 @@ class Evaluation:
         found = self._briefing(self.check(*rules) if rules else None)
         return write_report(found, path, is_page)
 
-    def charts(self) -> "dict[str, Figure]":
+    def charts(self) -> dict[str, Figure]:
         """The report's charts, as Matplotlib figures by name."""
         from batcheval.report.charts import charts
 
@@ -296,7 +296,7 @@ class Evaluation:
 
         return with_intervals(table, self._counts, self._confusion, statistics, level)
 
-    def _scored(self, table: str) -> "tuple[Scores, Confusion]":
+    def _scored(self, table: str) -> tuple[Scores, Confusion]:
         if self._scores is None:
             raise InputError(
                 f"The {table} table needs scores. Name their column with {option('y_score')}."
@@ -305,7 +305,7 @@ class Evaluation:
         overall = self if self._runs is None else self.pool(self._counts.slices)
         return self._scores, overall._groups
 
-    def _after(self, step: str, keys: Sequence[str], counts: Counts) -> "Evaluation":
+    def _after(self, step: str, keys: Sequence[str], counts: Counts) -> Evaluation:
         scores = self._scores and self._scores.after(step, keys, self._counts, counts)
         return Evaluation(counts, self._options, self.columns, scores, self._runs)
 
@@ -316,7 +316,7 @@ class Evaluation:
         level = self._interval_level(intervals, None)
         return overview(self._decided, statistics, self._latest, self._run_order, level)
 
-    def _briefing(self, checked: Checked | None) -> "Briefing":
+    def _briefing(self, checked: Checked | None) -> Briefing:
         from batcheval.analysis.briefing import Briefing
 
         found = self._overview(None, not self._counts.reweighted)

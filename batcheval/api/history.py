@@ -61,12 +61,12 @@ class History(os.PathLike[str]):
 
     def check(
         self,
-        *rules: "Gate | str",
+        *rules: Gate | str,
         by: str | Sequence[str] = (),
         confidence: float | None = None,
         after: Ingested | None = None,
         **gate: Any,
-    ) -> "Checked":
+    ) -> Checked:
         """Test gates on each model's current runs, with the stored baselines.
 
         `after` takes what `ingest` returned, and adds every labelled run that it changed.

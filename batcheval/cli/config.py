@@ -161,7 +161,7 @@ config = click.option(
 )
 
 
-def configured_gates() -> "list[batcheval.Gate]":
+def configured_gates() -> list[batcheval.Gate]:
     path, entries = click.get_current_context().meta.get("gates", (None, []))
     gates = []
     for number, entry in enumerate(entries, 1):

@@ -1,7 +1,7 @@
 """Flags made from the declared options, and those that several commands share."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -9,10 +9,8 @@ from batcheval import options
 from batcheval.cli import process
 from batcheval.errors import flag
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+def together[F: Callable[..., Any]](*decorators: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -28,7 +26,7 @@ class LogOption(click.Option):
         return value
 
 
-def log_options(
+def log_options[F: Callable[..., Any]](
     only: Iterable[str] = options.DECLARED, besides: Iterable[str] = ()
 ) -> Callable[[F], F]:
     return together(

@@ -62,7 +62,7 @@ def destination(
     return format, output
 
 
-def show(table: "pl.DataFrame", format: str | None, output: str | None) -> None:
+def show(table: pl.DataFrame, format: str | None, output: str | None) -> None:
     from batcheval.report import files, terminal
 
     if output:
@@ -80,7 +80,7 @@ def show(table: "pl.DataFrame", format: str | None, output: str | None) -> None:
         )
 
 
-def show_gates(checked: "Checked", format: str | None = None, output: str | None = None) -> None:
+def show_gates(checked: Checked, format: str | None = None, output: str | None = None) -> None:
     """Exits with 1 if any gate failed."""
     from batcheval.report.sentences import gate_failures, gate_verdict
     from batcheval.report.terminal import MOST_ROWS, wrapped

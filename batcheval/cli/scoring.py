@@ -49,7 +49,7 @@ def _is_history(source: tuple[str, ...]) -> bool:
     return len(source) == 1 and is_history(source[0])
 
 
-def _evaluate(source: tuple[str, ...], options: dict[str, Any]) -> "Evaluation":
+def _evaluate(source: tuple[str, ...], options: dict[str, Any]) -> Evaluation:
     if _is_history(source):
         applying.drop_configured(options, "truth", "set", "encoding", "cluster")
     pool, prevalence = options.pop("pool", ()), options.pop("prevalence", None)
@@ -202,7 +202,7 @@ def check(source: tuple[str, ...], **given: Any) -> None:
     printing.show_gates(_evaluate(source, options).check(*gates), format, output)
 
 
-def _gates(options: dict[str, Any]) -> "list[batcheval.Gate]":
+def _gates(options: dict[str, Any]) -> list[batcheval.Gate]:
     """Takes their flags out of `options`. Typed rules replace the [[gate]] entries."""
     rules = [{"require": rule} for rule in options.pop("require", ())]
     rules += [_take(options, "max_age")] if "max_age" in options else []

@@ -50,8 +50,8 @@ def _is_other_coding(predicted: frozenset[str], rows: int, labels: Labels) -> bo
         return False
     are_pairs = len(true) == len(predicted)
     if _coding_of(true) and _coding_of(predicted):
-        # A lone number fits too many codings, and many tasks with more classes.
-        if are_pairs or not all(map(as_whole, every)):
+        # A lone number fits too many codings, and 0, 1 and 2 too many tasks with three classes.
+        if (are_pairs and every != {"0", "1", "2"}) or not all(map(as_whole, every)):
             return True
     elif not are_pairs:
         return False

@@ -49,7 +49,7 @@ def count_here(job: Job) -> RawCounts:
 
         return count_examples(job)
 
-    def of_piece(rows: Rows) -> tuple[RawCounts, list["Factored"]]:
+    def of_piece(rows: Rows) -> tuple[RawCounts, list[Factored]]:
         scored = rows.factored() if job.scores else []
         return count_rows(rows, plan), [piece.where(plan.keeps(piece.kinds)) for piece in scored]
 

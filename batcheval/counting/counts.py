@@ -61,11 +61,11 @@ class Counts:
         )
         return as_text(cells.select(named(*self.keys, *LABELS, *dict.fromkeys(["n", self.amount]))))
 
-    def filter(self, condition: pl.Expr) -> "Counts":
+    def filter(self, condition: pl.Expr) -> Counts:
         pairs = None if self.pairs is None else self.pairs.filter(condition)
         return replace(self, cells=self.cells.filter(condition), pairs=pairs)
 
-    def pool(self, keys: Sequence[str]) -> "Counts":
+    def pool(self, keys: Sequence[str]) -> Counts:
         """Adds counts over these keys. A slice goes; `model` and `run` stay, as `all`."""
         keys = [key for key in keys if key not in self.pooled]
         for key in keys:
@@ -83,10 +83,10 @@ class Counts:
             pooled=self.pooled | set(keys),
         )
 
-    def by_slice(self, name: str) -> "Counts":
+    def by_slice(self, name: str) -> Counts:
         return self.pool([other for other in self.slices if other != name])
 
-    def reweight(self, prevalence: Mapping[str, float]) -> "Counts":
+    def reweight(self, prevalence: Mapping[str, float]) -> Counts:
         """The same classifier, had the true classes come in these proportions."""
         self.labels.refuse_multilabel("reweight")
         shares = self._shares(prevalence)

@@ -44,7 +44,8 @@ class Part(NamedTuple):
 def count_examples(job: Job) -> RawCounts:
     plan, notes, options = job.plan, RawCounts(), job.plan.options
     truth = Truth(job.truth_plan, plan.per_log) if job.truth_plan else None
-    baselines = options.baseline_models
+    # A row that stands for many has no one partner.
+    baselines = [] if options.count else options.baseline_models
 
     crossed = []
 

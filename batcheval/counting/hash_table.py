@@ -24,7 +24,7 @@ class Keys(NamedTuple):
     def halves(self, rows: Array | slice) -> tuple[Array, Array]:
         return self.first[rows], self.rest[rows] + look_up(self.by_kind, self.kind[rows])
 
-    def take(self, rows: Array) -> "Keys":
+    def take(self, rows: Array) -> Keys:
         return Keys(self.first[rows], self.rest[rows], self.kind[rows], self.by_kind)
 
 
@@ -43,7 +43,7 @@ def number_keys(
         hashes += rest
         hashes ^= hashes >> 32
         hashes *= factors[1]
-        return hashes.view(np.uint64)  # type: ignore[no-any-return]
+        return hashes.view(np.uint64)
 
     def sample(keys: Keys) -> Array:
         """A part of the range of hashes holds that part of the distinct keys."""

@@ -79,7 +79,7 @@ def _position(scores: Array) -> Array:
     """An integer that rises with the score, and spreads out probabilities near 0 and near 1."""
     inside = np.arcsinh(np.log(scores) - np.log1p(-scores)).clip(-7.5, 7.5)
     outside = np.where(scores < 0, np.arcsinh(scores) - 8, np.arcsinh(scores - 1) + 8)
-    return ((np.where((scores < 0) | (scores > 1), outside, inside) + 1024) * 2.0**40).astype(  # type: ignore[no-any-return]
+    return ((np.where((scores < 0) | (scores > 1), outside, inside) + 1024) * 2.0**40).astype(
         np.int64
     )
 

@@ -33,17 +33,17 @@ class Job:
     truth: Sequence[Log] = ()
     truth_plan: Plan | None = None
     # Where counting leaves the rows' scores, if the plan reads them.
-    scores: "Kept | None" = None
+    scores: Kept | None = None
 
-    def keep_scores(self, piece: "Factored") -> None:
+    def keep_scores(self, piece: Factored) -> None:
         assert self.scores
         self.scores.add(replace(piece, rows=piece.rows.drop(ID, ID_REST, TIME, strict=False)))
 
-    def with_key_names(self, names: KeyNames) -> "Job":
+    def with_key_names(self, names: KeyNames) -> Job:
         truth_plan = self.truth_plan and replace(self.truth_plan, key_names=names)
         return replace(self.with_plan(key_names=names), truth_plan=truth_plan)
 
-    def with_plan(self, **changes: object) -> "Job":
+    def with_plan(self, **changes: object) -> Job:
         return replace(self, plan=replace(self.plan, **changes))  # type: ignore[arg-type]
 
 

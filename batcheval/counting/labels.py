@@ -82,7 +82,7 @@ class Labels:
     def members(self, cells: pl.Series) -> pl.Series:
         """Settled multilabel cells as lists of classes."""
         sets = cells.dtype.categories.str.json_decode(pl.List(pl.String))  # type: ignore[attr-defined]
-        return sets.cast(pl.List(self.classes)).gather(cells.to_physical()).alias(cells.name)  # type: ignore[no-any-return]
+        return sets.cast(pl.List(self.classes)).gather(cells.to_physical()).alias(cells.name)
 
     def apply(self, columns: Sequence[pl.Series], settled: bool = False) -> list[pl.Series]:
         """Columns of labels, raw or already settled, as columns of one Enum."""

@@ -81,7 +81,7 @@ def _by_value(
     def steps(piece: Factored) -> Array:
         ids = piece.rows[ID] if max(-low, high) < 1 << 30 else piece.rows[ID].cast(pl.Int64)
         numbers = ids.fill_null(low).to_numpy() - low
-        return numbers // stride if stride > 1 else numbers  # type: ignore[no-any-return]
+        return numbers // stride if stride > 1 else numbers
 
     def ranks(piece: Factored) -> Array:
         return runs.of(piece.kinds["run"]) if runs else np.zeros(piece.kinds.height, np.intp)

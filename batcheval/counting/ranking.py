@@ -24,7 +24,7 @@ class Coding(NamedTuple):
     span: int
 
     @classmethod
-    def of(cls, blocks: Sequence[Block], threads: int) -> "Coding":
+    def of(cls, blocks: Sequence[Block], threads: int) -> Coding:
         def bounds(block: Block) -> tuple[float, float, int]:
             # Subtracting 1 wraps a zero round to the top, out of the way of the minimum.
             least = ((block.score.view(np.uint64) & _MAGNITUDE) - np.uint64(1)).min()
@@ -39,7 +39,7 @@ class Coding(NamedTuple):
     def encode(self, scores: Array) -> Array:
         codes = np.maximum(scores.view(np.uint64) & _MAGNITUDE, np.uint64(self.gap))
         codes -= np.uint64(self.gap)
-        return np.where(scores < 0, self.zero - codes, self.zero + codes) if self.zero else codes  # type: ignore[no-any-return]
+        return np.where(scores < 0, self.zero - codes, self.zero + codes) if self.zero else codes
 
     def decode(self, codes: Array) -> Array:
         is_negative = codes < self.zero
@@ -69,7 +69,7 @@ class Side:
     def search(self, keys: Array, side: Literal["left", "right"] = "left") -> Array:
         """Where these sorted keys would go. Searching only their stretch keeps it in cache."""
         start, end = self.keys.searchsorted(keys[0]), self.keys.searchsorted(keys[-1], "right")
-        return self.keys[start:end].searchsorted(keys, side) + start  # type: ignore[no-any-return]
+        return self.keys[start:end].searchsorted(keys, side) + start
 
     @cached_property
     def totals(self) -> Array:
@@ -83,7 +83,7 @@ class Side:
         sums[has_rows] = np.add.reduceat(values, self.starts[:-1][has_rows], dtype=float)
         return sums
 
-    def added(self, of_rows: Callable[[int, "Side"], list[Array]], threads: int) -> Any:
+    def added(self, of_rows: Callable[[int, Side], list[Array]], threads: int) -> Any:
         """The sum of a function of each stretch of rows and its start, over all stretches."""
         step = max(_STRETCH, 16 * len(self.starts))
 
@@ -200,10 +200,10 @@ def _sorted(
         is_positive = np.concatenate([block.is_positive for block in blocks])
         order = np.argsort(keys) if has_room else np.lexsort((keys, is_positive))
         keys = keys[order]
-        if blocks[0].weight is not None:
-            weight = np.concatenate([block.weight for block in blocks])[order]
-        if blocks[0].square is not None:
-            square = np.concatenate([block.square for block in blocks])[order]
+        weight, square = (
+            None if own[0] is None else np.concatenate(own)[order]
+            for own in zip(*((block.weight, block.square) for block in blocks), strict=True)
+        )
     keys[cut:] -= np.uint64(width * has_room)
     edges = np.arange(len(groups) + 1, dtype=np.uint64) * np.uint64(coding.span)
     positives, negatives = (

@@ -106,7 +106,7 @@ def _count_frame(frame: pl.DataFrame, plan: Plan) -> pl.DataFrame:
 
 
 def count_kinds(
-    piece: "Factored", plan: Plan, table: pl.DataFrame | None = None, places: "Array | None" = None
+    piece: Factored, plan: Plan, table: pl.DataFrame | None = None, places: Array | None = None
 ) -> pl.DataFrame:
     cells = piece.summed([name for name in AMOUNTS if name in piece.rows.columns], table, places)
     if LISTED in cells.columns:
@@ -191,7 +191,7 @@ class Vocabulary:
     multilabel: bool = False
 
     @classmethod
-    def of(cls, raw: RawCounts, options: Options) -> "Vocabulary":
+    def of(cls, raw: RawCounts, options: Options) -> Vocabulary:
         """Refuses lists that are not sets, which only the whole lists can show."""
         cells = raw.all_cells()
         true, predicted = (distinct(cells[name]) for name in LABELS)
@@ -202,6 +202,11 @@ class Vocabulary:
             members, lists = label_rules.spellings_in(side, options)
             spellings.append(frozenset(members))
             sets += [] if lists is None else [Lists.of(side, lists, members)]
+        if sets and predicted.cast(pl.String).str.starts_with(SCORED).any():
+            raise InputError(
+                "Only some true labels are lists, so it is unclear what the scores predict. Set"
+                f" {option('label_separator')} to have each label decided by its own score."
+            )
         roles = raw.roles | raw.truth_roles
         columns = [role.y_true for role in roles if role.indicators and role.y_true]
         # Sets that were made from one column a label are sets whatever they look like.
@@ -220,7 +225,7 @@ class Vocabulary:
         """The predictions that were not made from scores."""
         return frozenset(label for label in self.predicted if not label.startswith(SCORED))
 
-    def __or__(self, other: "Vocabulary") -> "Vocabulary":
+    def __or__(self, other: Vocabulary) -> Vocabulary:
         return Vocabulary(
             **{name: value | getattr(other, name) for name, value in vars(self).items()}
         )

@@ -24,7 +24,7 @@ def has_repeats(pieces: Sequence[Factored], examples: Numbering, threads: int) -
     with_ids, step = sum(piece.rows[ID].count() for piece in pieces), examples.size + 1
 
     def places(piece: Factored, numbers: Array) -> Array:
-        return np.add(numbers, piece.spread(models.of(piece.kinds["model"]) * step), dtype=np.intp)  # type: ignore[no-any-return]
+        return np.add(numbers, piece.spread(models.of(piece.kinds["model"]) * step), dtype=np.intp)
 
     if models.size * step > 32 * with_ids:
         keys = np.concatenate(each(places, pieces, examples.numbers, threads=threads))

@@ -12,6 +12,7 @@ import polars as pl
 from batcheval.counting.count import count_raw
 from batcheval.counting.counts import Counts, merged, pooled
 from batcheval.counting.job import Job
+from batcheval.counting.score_kinds import check_score
 from batcheval.counting.spill import BUCKETS, Spill
 from batcheval.logs.factored import Factored
 from batcheval.logs.log import LOG, SCORE, named
@@ -48,7 +49,7 @@ class Scores(Protocol):
     def parts(self, groups: pl.DataFrame) -> Iterator[Scored]:
         """`groups` has the keys of the wanted groups, and a group is its row number."""
 
-    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> "Scores":
+    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> Scores:
         """The scores after the counts were pooled over these keys, or reweighted."""
 
 
@@ -61,10 +62,10 @@ class LogScores:
     strata: pl.DataFrame
 
     @classmethod
-    def of(cls, job: Job, counts: Counts) -> "LogScores":
+    def of(cls, job: Job, counts: Counts) -> LogScores:
         return cls(job, counts, _strata(counts).drop("n").with_columns(pl.lit(1.0).alias(_FACTOR)))
 
-    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> "LogScores":
+    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> LogScores:
         if step == "pool":
             return replace(self, strata=pooled(self.strata, keys))
         by = named(*after.keys, "y_true")
@@ -104,6 +105,7 @@ class LogScores:
 
     def _pieces(self, strata: pl.DataFrame) -> Iterator[Factored]:
         job = self.job if self.job.scores else _scored_here(self.job)
+        check_score(job.scores or (), self.counts.labels)
         tasks = (partial(self._placed, piece, strata) for piece in job.scores or ())
         return in_order(tasks, job.plan.options.cores)
 

@@ -39,7 +39,7 @@ class Lists(NamedTuple):
     members: set[str]
 
     @classmethod
-    def of(cls, raw: pl.Series, lists: pl.Series, members: Sequence[str]) -> "Lists":
+    def of(cls, raw: pl.Series, lists: pl.Series, members: Sequence[str]) -> Lists:
         # An empty list splits into one empty member.
         if "" in members:
             lists = lists.list.filter(pl.element() != "")

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 
 from batcheval.errors import InputError, listing, notice, option, quote, suggestion
+from batcheval.logs.keys import narrow
 from batcheval.logs.log import NO_VALUE
 from batcheval.options import Options
 
@@ -24,7 +25,7 @@ def tidy(label: str) -> str:
 
 
 def plainly_spaced(label: str) -> str:
-    return " ".join(_ZERO_WIDTH.sub("", label).split())
+    return " ".join(_ZERO_WIDTH.sub("", narrow(label)).split())
 
 
 def _is_number(label: str) -> bool:
@@ -69,7 +70,7 @@ def settle(
 
 
 def _by_spacing(labels: dict[str, str], kept: Collection[str]) -> dict[str, str]:
-    """Labels that differ only in their spaces get one spelling. Those in `kept` never change."""
+    """Labels that differ only in spaces or width get one spelling. Those in `kept` stay."""
     plain = {name: plainly_spaced(name) for name in {*labels.values(), *kept}}
     if all(name == spaced for name, spaced in plain.items()):
         return labels

@@ -30,7 +30,7 @@ class Spill:
         self._folder: Scratch | None = None
         self._files: dict[int, list[tuple[str, Path]]] = defaultdict(list)
 
-    def __enter__(self) -> "Spill":
+    def __enter__(self) -> Spill:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -104,6 +104,7 @@ class Truth:
         if np.count_nonzero(rows < count) < count:
             text = truth.kinds["y_true"].cast(pl.String)
             is_label = ~text.str.to_lowercase().is_in(NO_VALUE) & ~text.is_in(options.missing)
+            is_label |= (text == "") & (options.label_separator is not None)
             labelled = np.flatnonzero(look_up(is_label.fill_null(False).to_numpy(), truth.kind))
             own, labelled = examples[labelled], labelled.astype(rows.dtype)
             rows[own] = labelled

@@ -37,7 +37,7 @@ class Workers:
 
         try:
             while not future.done():
-                with suppress(TimeoutError):
+                with suppress(TimeoutError), self.client.as_current():
                     wait(future, _POLL_SECONDS)
                 self.threads()
             return future.result()
@@ -99,7 +99,7 @@ def connected(cluster: Any) -> Iterator[Workers]:
     elif isinstance(cluster, str) and cluster:
         try:
             connection = Client(cluster, timeout=PATIENCE_SECONDS, set_as_default=False)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise InputError(
                 f"No Dask scheduler answers at {quote(cluster)}. Start it,"
                 f" or correct {option('cluster')}."

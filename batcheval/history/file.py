@@ -225,6 +225,6 @@ def query(path: Path, sql: str, parameters: Any = None, threads: int | None = No
     sums = [
         column.cast(pl.Int64, strict=False) for column in table if column.dtype == pl.Decimal(38, 0)
     ]
-    return table.with_columns(  # type: ignore[no-any-return]
+    return table.with_columns(
         column for column in sums if column.count() == table[column.name].count()
     )

@@ -81,6 +81,11 @@ class Ledger:
             self.located[number] = log and log._replace(number=number)
         return self.located[number]
 
+    def find_whole(self, number: int) -> Log | None:
+        """With all that it has gained since."""
+        log = self.find(number)
+        return log and log._replace(span=None)
+
     @cached_property
     def _places(self) -> dict[int, list[tuple[str, str]]]:
         places = defaultdict(list)

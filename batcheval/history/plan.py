@@ -115,7 +115,9 @@ class Planner:
 
     def _refuse_copies(self, rows: Tables, due: Due, plan: Plan) -> None:
         """A compaction may come nights after its shards."""
-        shared = matching(due.live, due.arrived).filter(pl.len().over(RUN) > 1)
+        # The two parts of a log that has grown are one log.
+        number = pl.col("log").replace(self._change.growth.beginnings)
+        shared = matching(due.live, due.arrived).filter(number.n_unique().over(RUN) > 1)
         if shared.is_empty():
             return
         columns = [*HELD, "y_true", "y_pred", "n"]
@@ -123,9 +125,10 @@ class Planner:
         runs = among("run", shared["run"].unique())
         chosen = f"SELECT {', '.join(columns)} FROM _store.cells WHERE {runs}"
         stored = besides(self._table(chosen, cells.clear()), cells, HELD)
-        cells = matching(pl.concat([stored, cells]), shared, HELD).rename({"log": LOG})
+        cells = matching(pl.concat([stored, cells]), shared, HELD)
+        found = signatures(cells.with_columns(number).rename({"log": LOG}))
         remedy = f"Nothing was written. Pass each row once, with {option('on_overlap')} replace"
-        refuse_copies([signatures(cells)], self.ledger.find, plan, remedy)
+        refuse_copies([found], self.ledger.find_whole, plan, remedy)
 
     def _logs_to_read(self, old: pl.DataFrame) -> list[Log]:
         ledger, held, overruled = self.ledger, set(old["log"]), set()

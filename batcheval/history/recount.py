@@ -92,7 +92,7 @@ class Recount:
 
         losing, fewer = self._with_fewer_labels(cells, rows, present, due)
         whole = besides(runs_in(concerned), runs_in(lost, fewer))
-        changed = self._changed(matching(whole, cells), cells, rows)
+        changed = self._changed(besides(whole, change.runs["added"]), cells, rows)
         added = besides(pl.concat([due.arrived, besides(due.mended, losing, HELD)]), whole)
         change.take(rows, whole)
         rest, unsettled = self._to_add(rows, added, besides(present, added, HELD), names)
@@ -126,6 +126,10 @@ class Recount:
             matching(behind, changed),
             matching(apart, due.arrived),
             new_partner,
+        )
+        # `where` may have left nothing of a run.
+        change.runs["added"] = matching(
+            change.runs["added"], as_text(runs_in(rows.get("cells", _NO_CELLS)))
         )
         rescored = runs_in(changed, matching(matching(whole, cells), due.unpaired, "run"))
         change.runs["rescored"] = besides(rescored, change.of("added", "extended", "replaced"))

@@ -56,7 +56,7 @@ class StoredScores:
     @classmethod
     def load(
         cls, store: Store, classes: Iterable[str], runs: Iterable[str | None] | None = None
-    ) -> "StoredScores":
+    ) -> StoredScores:
         chosen = "true" if runs is None else among("run", runs)
         squares = ", ".join(
             f"coalesce({side}_squared, {side}) AS {side}_squared" for side in AMOUNTS[:2]
@@ -68,9 +68,7 @@ class StoredScores:
             tuple(classes),
         )
 
-    def after(
-        self, step: str, keys: Sequence[str], before: Counts, after: Counts
-    ) -> "StoredScores":
+    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> StoredScores:
         own = [key for key in keys if key in ("model", "run")]
         return replace(
             self,

@@ -37,7 +37,7 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _acquire(lock: "BaseFileLock", path: Path) -> None:
+def _acquire(lock: BaseFileLock, path: Path) -> None:
     for _ in range(_TRIES):
         with suppress(PermissionError):
             lock.acquire()

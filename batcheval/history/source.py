@@ -22,7 +22,7 @@ class Loaded(NamedTuple):
     counts: Counts
     options: Options
     columns: dict[str, list[str]]
-    scores: "Scores | None"
+    scores: Scores | None
     # In their order: model, run, n, time, ingested_at, is_latest.
     runs: pl.DataFrame
 

@@ -71,7 +71,7 @@ def _from_arrow(array: Any) -> pl.Series:
 
 def _from_pandas(array: Any) -> pl.Series:
     import numpy as np
-    import pandas as pd  # type: ignore[import-untyped]
+    import pandas as pd
     import pyarrow as pa
 
     dtype = array.dtype

@@ -29,7 +29,7 @@ def piece_rows(request: Request, merges: bool = False) -> int:
 def to_piece(slabs: Iterable[Slab], request: Request) -> pl.DataFrame | Factored:
     if request.collapse or request.factor:
         are_labels = [name in request.labels for name in request.columns]
-        slabs = ([*map(_with_sets_as_text, slab, are_labels)] for slab in slabs)
+        slabs = ([*map(_with_sets_as_text, slab, are_labels, strict=True)] for slab in slabs)
     if not request.factor or not (slabs := list(slabs)):
         return to_frame(slabs, request)
     columns = dict(zip(request.columns, zip(*slabs, strict=True), strict=True))

@@ -129,7 +129,7 @@ class RangeIndex(NamedTuple):
     numbers: range
 
     @classmethod
-    def of(cls, schema: pa.Schema) -> "RangeIndex | None":
+    def of(cls, schema: pa.Schema) -> RangeIndex | None:
         for index in (schema.pandas_metadata or {}).get("index_columns", ()):
             if isinstance(index, dict) and index.get("name") not in (None, *schema.names):
                 return cls(str(index["name"]), range(index["start"], index["stop"], index["step"]))

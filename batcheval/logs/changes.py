@@ -37,7 +37,7 @@ def fate_of(log: Log) -> Fate:
         is_longer = status.st_size > log.size and status.st_ino == log.inode
         with storage.reading(log):
             return Fate.GROWN if is_longer and format_of(log) == "text" else Fate.CHANGED
-    except (OSError, InputError):
+    except OSError, InputError:
         return Fate.CHANGED
 
 
@@ -70,4 +70,4 @@ def _tag_if_fresh(log: Log) -> bytes | None:
 
 def _tag(log: Log) -> bytes | None:
     with storage.reading(log), storage.open_seekable(log) as file:
-        return file.metadata().get("ETag")  # type: ignore[no-any-return]
+        return file.metadata().get("ETag")

@@ -28,7 +28,7 @@ def bounds(numbers: pl.Series) -> tuple[int, int]:
     return cast(int, numbers.min() or 0), cast(int, numbers.max() or 0)
 
 
-def codes_of(column: pl.Series) -> "Codes":
+def codes_of(column: pl.Series) -> Codes:
     """The column's own integers, with null after them all."""
     from batcheval.logs.tally import Codes
 
@@ -43,21 +43,21 @@ def codes_of(column: pl.Series) -> "Codes":
 
 
 def from_codes(
-    codes: Sequence["Array"], coded: Sequence["Codes"], like: Iterable[pl.Series]
+    codes: Sequence[Array], coded: Sequence[Codes], like: Iterable[pl.Series]
 ) -> pl.DataFrame:
     """Columns like those that the codes were made from."""
 
-    def values(own: "Array", about: "Codes", column: pl.Series) -> pl.Expr:
+    def values(own: Array, about: Codes, column: pl.Series) -> pl.Expr:
         if about.size > max(len(own), SMALL):
             return pl.lit(_from_codes(pl.Series(own), about, column))
         # Converting each possible value once is quicker than converting each row.
         every = _from_codes(pl.int_range(about.size, eager=True), about, column)
         return pl.lit(every).gather(pl.lit(pl.Series(own)))
 
-    return pl.select(map(values, codes, coded, like))
+    return pl.select(map(values, codes, coded, like, strict=True))
 
 
-def _from_codes(column: pl.Series, about: "Codes", like: pl.Series) -> pl.Series:
+def _from_codes(column: pl.Series, about: Codes, like: pl.Series) -> pl.Series:
     if like.has_nulls():
         column = column.set(column == about.size - 1, None)
     column = (column.cast(pl.Int128 if like.dtype == pl.UInt64 else pl.Int64) + about.low).alias(
@@ -123,7 +123,7 @@ def sum_by(frame: pl.DataFrame, keys: Sequence[str], count: str | None = None) -
         if fits(coded):
             found = tally(coded, frame.height, [frame[name].to_numpy() for name in measures])
             result = from_codes(found.codes, coded, columns).get_columns()
-            result += map(pl.Series, measures, found.sums)
+            result += map(pl.Series, measures, found.sums, strict=True)
             return pl.DataFrame(result + ([pl.Series(count, found.counts)] if count else []))
     by = pl.selectors.by_name(keys)
     sums = [pl.col(name).sum() for name in measures]

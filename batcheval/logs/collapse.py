@@ -42,7 +42,7 @@ def collapse(slabs: Iterable[Slab], names: Sequence[str]) -> list[pl.DataFrame]:
         if len(coded) == len(slab):
             parts.append(_part(coded, len(slab[0])))
         else:
-            frames.append(_as_they_are(list(map(pl.Series, names, slab))))
+            frames.append(_as_they_are(list(map(pl.Series, names, slab, strict=True))))
     return frames + (_merged(parts, names) if parts else [])
 
 
@@ -85,7 +85,9 @@ class _Keys:
             ]
 
     def rows(self, keys: Array) -> pl.DataFrame:
-        return pl.DataFrame(map(pl.Series.gather, self.values, unpack(keys, self._sizes)))
+        return pl.DataFrame(
+            map(pl.Series.gather, self.values, unpack(keys, self._sizes), strict=True)
+        )
 
 
 def _merged(parts: list[_Part], names: Sequence[str]) -> list[pl.DataFrame]:
@@ -98,8 +100,13 @@ def _merged(parts: list[_Part], names: Sequence[str]) -> list[pl.DataFrame]:
     # Half as many slabs have fewer values.
     if len(parts) > 1:
         return _merged(parts[::2], names) + _merged(parts[1::2], names)
-    rows = map(dictionaries.translate, (item.codes for item in parts[0].columns), keys.places[0])
-    return [_as_they_are(list(map(pl.Series.gather, keys.values, rows)))]
+    rows = map(
+        dictionaries.translate,
+        (item.codes for item in parts[0].columns),
+        keys.places[0],
+        strict=True,
+    )
+    return [_as_they_are(list(map(pl.Series.gather, keys.values, rows, strict=True)))]
 
 
 def factor(slabs: Sequence[Slab], names: Sequence[str]) -> tuple[pl.DataFrame, Array] | None:

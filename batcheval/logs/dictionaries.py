@@ -113,7 +113,7 @@ def _from_zero(codes: Codes) -> Array:
     assert numbers is not None
     if not codes.low:
         return numbers
-    return (numbers - numbers.dtype.type(codes.low)).view(f"u{numbers.itemsize}")  # type: ignore[no-any-return]
+    return (numbers - numbers.dtype.type(codes.low)).view(f"u{numbers.itemsize}")
 
 
 def translate(codes: Codes, places: Array, out: Array | None = None) -> Array:

@@ -21,7 +21,7 @@ class Factored:
     rows: pl.DataFrame
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, by_row: Sequence[str]) -> "Factored":
+    def of(cls, frame: pl.DataFrame, by_row: Sequence[str]) -> Factored:
         rest = frame.drop(named(*by_row))
         coded = [codes_of(column) for column in rest]
         if fits(coded):
@@ -43,7 +43,7 @@ class Factored:
         is_constant = len(by_kind) and (by_kind == by_kind[0]).all()
         return by_kind[0] if is_constant else look_up(by_kind, self.kind)
 
-    def where(self, is_kept: pl.Series) -> "Factored":
+    def where(self, is_kept: pl.Series) -> Factored:
         """The rows of these kinds."""
         if is_kept.all():
             return self
@@ -51,7 +51,7 @@ class Factored:
         rows = np.flatnonzero(look_up(keeps, self.kind)) if keeps.any() else np.empty(0, np.intp)
         return self.take(rows)
 
-    def take(self, rows: Array) -> "Factored":
+    def take(self, rows: Array) -> Factored:
         kinds, kind = rank_keys(self.kind[rows].astype(np.uint32), self.kinds.height)
         return Factored(self.kinds[kinds], kind, self.rows[rows] if self.rows.width else self.rows)
 
@@ -63,7 +63,7 @@ class Factored:
         own, theirs = unpack(keys, [self.kinds.height, table.height])
         return self.kinds[own].hstack(table[theirs])
 
-    def joined(self, table: pl.DataFrame, places: Array) -> "Factored":
+    def joined(self, table: pl.DataFrame, places: Array) -> Factored:
         """With the columns of a small table, whose row for each of ours is in `places`."""
         keys, kind = rank_keys(*self._keys(table, places))
         return replace(self, kinds=self._beside(table, keys), kind=kind)

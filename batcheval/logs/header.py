@@ -46,7 +46,7 @@ class _Lines:
         self.raw = raw
         csv.field_size_limit(max(csv.field_size_limit(), *map(len, raw)))
 
-    def reader(self, start: int, separator: str) -> "csv._reader":  # type: ignore[name-defined]
+    def reader(self, start: int, separator: str) -> csv._reader:  # type: ignore[name-defined]
         lines = (line.decode(errors="replace") for line in islice(self.raw, start, None))
         lines = (line.replace("\r", "") + "\n" for line in lines)
         return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")

@@ -79,7 +79,8 @@ class JsonLinesReader(Reader):
                 frame = _parse(data, paths, set(), request.collapse)
             except pl.exceptions.PolarsError as error:
                 self._raise_any_fault(block)
-                raise self._error(block, 0, f"or a later one: {reason(error)}.") from None
+                cause = "nested too deeply" if "DepthLimit" in str(error) else reason(error)
+                raise self._error(block, 0, f"or a later one: {cause}.") from None
         for name in paths:
             if found := self._opening(frame[name], "{", block):
                 fact = f"has an object under {quote(name)}, where a plain value belongs."

@@ -65,9 +65,9 @@ def _stretches(text: Text, offset: int, level: int) -> Iterator[_Stretch]:
             yield _Stretch(data[:end], offset, places[:count], marks[:count], depths[:count], more)
             return
         if end := int(edges[-2]):
-            count = cuts[-1]
+            count = int(cuts[-1])
             yield _Stretch(data[:end], offset, places[:count], marks[:count], depths[:count], False)
-            data, offset, depth = data[end:], offset + end, depths[count]
+            data, offset, depth = data[end:], offset + end, int(depths[count])
     raise text.error_at(
         offset,
         "is not valid JSON from there on: a bracket or a quote is never closed."
@@ -189,7 +189,7 @@ def _members(text: Text) -> list[_Member] | None:
             if match := _MEMBER.match(part.data, part.places[start] + 1):
                 found.append((_unquoted(match[1]), match[2], part.offset + match.start(2)))
                 commas.append(before[start])
-        total = before[-1]
+        total = int(before[-1])
     sizes = np.diff([*commas, total]) + 1
     return [_Member(*member, size) for member, size in zip(found, sizes, strict=True)]
 

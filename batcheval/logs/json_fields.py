@@ -48,7 +48,7 @@ class Fields:
         try:
             schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
             self._note(_example(pl.Struct(schema)), ())
-        except (pl.exceptions.PolarsError, RecursionError):
+        except pl.exceptions.PolarsError, RecursionError:
             self.note_lines(io.BytesIO(data))
 
     def _note(self, value: Any, path: Path) -> None:

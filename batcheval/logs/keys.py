@@ -14,8 +14,14 @@ from batcheval.logs.coded import distinct, recode
 
 _ODD_SPACE = re.compile(r"[^\S\x00-\x7f]")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(?::00(?:\.0+)?)?(?:Z|\+00:00)?")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(?::00(?:\.0+)?(?:Z|\+00:00)?)?")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+def narrow(text: str) -> str:
+    """Full-width letters and digits as plain ones. NFKC would also make m² into m2."""
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
 
 
 def _tidy(raw: str) -> str:
@@ -26,7 +32,7 @@ def _tidy(raw: str) -> str:
 
 def _form(raw: str, folds: bool) -> str:
     """What the spellings of one key share. 1.0 is 1, but 1.10 is not 1.1."""
-    name = _tidy(raw)
+    name = narrow(_tidy(raw))
     if name.endswith(("0", "Z")) or ":" in name:
         if whole := _WHOLE.fullmatch(name):
             return whole[1]
@@ -48,12 +54,12 @@ class KeyNames:
     _used: Mapping[str, frozenset[str]] = field(default_factory=dict)
     _by_form: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
-    def preferring(self, key: str, names: Iterable[str]) -> "KeyNames":
+    def preferring(self, key: str, names: Iterable[str]) -> KeyNames:
         """These spellings name their keys, should any turn up that have no name yet."""
         forms = {_form(name, self.case == "fold"): name for name in names}
         return replace(self, _by_form={**self._by_form, key: forms | {**self._forms(key)}})
 
-    def using(self, key: str, names: Collection[str]) -> "KeyNames":
+    def using(self, key: str, names: Collection[str]) -> KeyNames:
         used = self._used.get(key, frozenset()).union(names)
         return replace(self.preferring(key, names), _used={**self._used, key: used})
 
@@ -65,7 +71,7 @@ class KeyNames:
             return raw
         return self._forms(key).get(_form(raw, self.case == "fold")) or _tidy(raw) or None
 
-    def meeting(self, frames: Collection[pl.DataFrame], keys: Iterable[str]) -> "KeyNames":
+    def meeting(self, frames: Collection[pl.DataFrame], keys: Iterable[str]) -> KeyNames:
         """With names for all the keys in these frames. Of new spellings, the shortest wins."""
         names = self
         for key in keys:

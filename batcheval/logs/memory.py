@@ -98,7 +98,7 @@ class _ArraysReader(Reader):
     def pieces(self, request: Request) -> Iterator[Piece]:
         arrays = {name: self._arrays[name] for name in request.columns}
         try:
-            columns = list(map(as_series, arrays, arrays.values()))
+            columns = list(map(as_series, arrays, arrays.values(), strict=True))
         except InputError as error:
             raise self._log.error(error.args[0]) from None
         if len(set(map(len, columns))) > 1:

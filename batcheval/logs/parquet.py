@@ -96,7 +96,9 @@ class ParquetReader(Reader):
         fields = list(flat_fields(schema))
         edges = accumulate((_leaf_count(field.type) for field in fields), initial=0)
         self._leaves = {start: range(start, end) for start, end in pairwise(edges)}
-        self._fields = dict(zip(self._leaves, map(self._zoned, self._leaves, fields), strict=True))
+        self._fields = dict(
+            zip(self._leaves, map(self._zoned, self._leaves, fields, strict=True), strict=True)
+        )
         self._is_ordinary = list(self._fields.values()) == list(filter(is_ordinary, schema))
         self._index = RangeIndex.of(schema)
         # Metadata outlives a change of the rows, and is then of no use.

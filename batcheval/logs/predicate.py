@@ -45,7 +45,7 @@ class Use:
 
 
 @lru_cache(maxsize=1)
-def _engine() -> "duckdb.DuckDBPyConnection":
+def _engine() -> duckdb.DuckDBPyConnection:
     import duckdb
 
     return duckdb.connect(config=OFFLINE | {"enable_external_access": False, "threads": 1})
@@ -114,7 +114,7 @@ class _Stream:
         self.__arrow_c_stream__ = table.__arrow_c_stream__
 
 
-def register(connection: "duckdb.DuckDBPyConnection", name: str, table: pl.DataFrame) -> None:
+def register(connection: duckdb.DuckDBPyConnection, name: str, table: pl.DataFrame) -> None:
     text = pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String)
     # DuckDB cannot import Polars' Null type. Its own nulls are integers.
     nulls = pl.selectors.by_dtype(pl.Null).cast(pl.Int32)

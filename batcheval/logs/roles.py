@@ -61,7 +61,7 @@ class Plan:
     # Whether counts say which log they are from, if it has ids that could prove it a copy.
     seeks_copies: bool = False
     key_names: KeyNames = field(default_factory=KeyNames)
-    _resolved: dict[tuple[str, ...], "Roles"] = field(default_factory=dict, init=False)
+    _resolved: dict[tuple[str, ...], Roles] = field(default_factory=dict, init=False)
 
     @property
     def joins(self) -> bool:
@@ -72,7 +72,7 @@ class Plan:
         where = self.options.where
         return bool(where and self.from_truth.intersection(columns_in(where)))
 
-    def tells_logs_apart(self, roles: "Roles") -> bool:
+    def tells_logs_apart(self, roles: Roles) -> bool:
         return self.per_log or (self.seeks_copies and roles.has_id_column and not self.ids)
 
     def keeps(self, frame: pl.DataFrame) -> pl.Series:
@@ -85,12 +85,12 @@ class Plan:
         )
         return found[KEPT].is_not_null()
 
-    def with_any_ids(self) -> "Plan":
+    def with_any_ids(self) -> Plan:
         """To tell rows apart by whatever id a log has, and not to match them."""
         options = replace(self.options, baseline=())
         return replace(self, options=options, ids=True, ids_are_optional=True)
 
-    def roles(self, columns: Sequence[str]) -> "Roles":
+    def roles(self, columns: Sequence[str]) -> Roles:
         """Raises an error that continues a sentence begun with the log's name."""
         if (key := tuple(columns)) not in self._resolved:
             self._resolved[key] = _resolve(_Columns(key), self)

@@ -49,7 +49,7 @@ class Rows:
     # Whether the reader has already merged equal rows.
     collapsed: bool = False
     # Where the reader has factored the rows. `frame` then has only their kinds.
-    apart: "Factored | None" = None
+    apart: Factored | None = None
 
     def by_model(self, beside: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """Frames with `model` and `y_pred`, and the predictions of the models `beside`."""
@@ -65,7 +65,7 @@ class Rows:
         if not self.predictions:
             yield shared
 
-    def factored(self) -> list["Factored"]:
+    def factored(self) -> list[Factored]:
         from batcheval.logs.factored import Factored
 
         if self.apart is not None:
@@ -92,7 +92,7 @@ def with_constants(raw: pl.DataFrame, logs: Sequence[Log], needed: Sequence[str]
 
 
 def shape(
-    raw: pl.DataFrame, apart: "Factored | None", log: Log, reader: Reader, roles: Roles, plan: Plan
+    raw: pl.DataFrame, apart: Factored | None, log: Log, reader: Reader, roles: Roles, plan: Plan
 ) -> Rows:
     """`raw` has the rows, or the kinds of `apart`.
 
@@ -100,10 +100,10 @@ def shape(
     """
     _check_twins(raw)
     source = _Source(raw, reader, plan)
-    filters_here = plan.options.where and not plan.is_truth and not plan.filters_after_join
-    is_kept = source.meets_where(roles) if filters_here else None
+    is_put_off = plan.is_truth or plan.filters_after_join or (plan.joins and plan.keys_only)
+    is_kept = source.meets_where(roles) if plan.options.where and not is_put_off else None
     # With a separate truth, a row that `where` drops still shows that its example was predicted.
-    if is_kept is not None and (plan.keys_only or not plan.joins):
+    if is_kept is not None and not plan.joins:
         source, is_kept = _Source(raw.filter(is_kept), reader, plan), None
     raw, each = source.raw, source if apart is None else _Source(apart.rows, reader, plan)
     columns, by_row = source.keys(roles), each.amounts(roles)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from batcheval.logs.factored import Factored
     from batcheval.logs.parquet import ParquetReader
 
-T = TypeVar("T")
 
 _BUNDLE_BYTES = 1 << 23
 _BUNDLE_FILES = 256
@@ -104,7 +103,7 @@ class Opened:
             time=roles.time,
         )
 
-    def rows(self, raw: "pl.DataFrame | Factored", logs: Sequence[Log] = ()) -> Rows:
+    def rows(self, raw: pl.DataFrame | Factored, logs: Sequence[Log] = ()) -> Rows:
         kinds, apart = (raw, None) if isinstance(raw, pl.DataFrame) else (raw.kinds, raw)
         needed = self.roles.needed(self._plan.scores)
         with blaming(self.log):
@@ -149,14 +148,14 @@ def _rows_within(span: range, pieces: Iterable[Piece]) -> Iterator[Piece]:
         seen += rows.height
 
 
-def scan(logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T]) -> Iterator[T]:
+def scan[T](logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T]) -> Iterator[T]:
     """The reduced pieces, in the order of the logs and their rows."""
     with _progress(sum(log.size for log in logs), len(logs)) as advance:
         for results in in_order(_tasks(logs, plan, reduce, advance), plan.options.cores):
             yield from results
 
 
-def _tasks(
+def _tasks[T](
     logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T], advance: Callable[[float], object]
 ) -> Iterator[Callable[[], list[T]]]:
     total = sum(log.size for log in logs)
@@ -196,17 +195,19 @@ def _bundles(logs: Iterable[Log], most: int) -> Iterator[list[Log]]:
         yield bundle
 
 
-def _read_piece(opened: Opened, piece: Piece, watch: Watch, reduce: Callable[[Rows], T]) -> list[T]:
+def _read_piece[T](
+    opened: Opened, piece: Piece, watch: Watch, reduce: Callable[[Rows], T]
+) -> list[T]:
     with watch:
         return [reduce(opened.read(piece))]
 
 
-def _read_bundle(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
+def _read_bundle[T](logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
     with Watch(logs):
         return _read_small(logs, plan, reduce)
 
 
-def _read_small(logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
+def _read_small[T](logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
     results: list[T] = []
     together = plan.options.align != "rows"
     while logs:

@@ -78,13 +78,13 @@ def _temporary_folder() -> Path:
     return Path(tempfile.gettempdir())
 
 
-def _lock_of(folder: Path) -> "BaseFileLock":
+def _lock_of(folder: Path) -> BaseFileLock:
     from filelock import FileLock
 
     return FileLock(folder.with_suffix(".lock"), mode=0o600, thread_local=False)
 
 
-def _remove_folder(folder: Path, lock: "BaseFileLock") -> None:
+def _remove_folder(folder: Path, lock: BaseFileLock) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     Path(lock.lock_file).unlink(missing_ok=True)
     lock.release()
@@ -103,7 +103,7 @@ def _remove(path: Path) -> None:
         _swap_handler(_on_sigterm, signal.SIG_DFL)
 
 
-def _swap_handler(old: object, new: "signal._HANDLER") -> None:
+def _swap_handler(old: object, new: signal._HANDLER) -> None:
     """Only the default action is ever replaced: a program's own handler stays."""
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGTERM) == old:

@@ -1,7 +1,6 @@
 """Turn whatever the user passed as a source into a list of logs."""
 
 import os
-import shutil
 import stat
 import sys
 from collections.abc import Mapping
@@ -73,5 +72,6 @@ def _spool(stream: Any, name: str) -> Log:
     """A pipe can be read only once, so it is copied to a file that lives as long as the log."""
     folder = Scratch()
     with open(folder.path / "log", "wb") as copy:
-        shutil.copyfileobj(stream, copy)
+        # Unlike `read`, it returns after each wait, so that Ctrl-C is noticed.
+        copy.writelines(iter(stream.read1, b""))
         return Log(name, copy.name, copy.tell(), data=folder)

@@ -176,7 +176,7 @@ class Content:
     def done(self) -> float:
         return self._file.tell() / max(self._size, 1)
 
-    def __enter__(self) -> "Content":
+    def __enter__(self) -> Content:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -189,7 +189,7 @@ def reading(log: Log) -> Iterator[None]:
     """Turns a library's failure to read this log into an error that names it."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         library = type(error).__module__.partition(".")[0].lstrip("_")

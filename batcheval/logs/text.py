@@ -57,7 +57,7 @@ class Text:
                 return b"".join(parts).split(b"\n", count)[:-1]
         return b"".join(parts).split(b"\n")
 
-    def chunks(self, size: int = 0) -> Generator[bytes, None, None]:
+    def chunks(self, size: int = 0) -> Generator[bytes]:
         """The text as UTF-8, with no byte-order mark, cut anywhere."""
         for number, chunk in enumerate(self._decoded(size or BLOCK_BYTES)):
             chunk = chunk if number else chunk.removeprefix(codecs.BOM_UTF8)

@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # Once it has freed a block this large, glibc reuses smaller ones instead of mapping each anew.
 bytes(31 << 20)
 
 
-def in_order(tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
+def in_order[T](tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
     """Runs tasks only a little ahead of whoever takes the results."""
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
@@ -33,6 +30,6 @@ def in_order(tasks: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
         pool.shutdown(cancel_futures=True)
 
 
-def each(function: Callable[..., T], *arguments: Iterable[object], threads: int) -> list[T]:
+def each[T](function: Callable[..., T], *arguments: Iterable[object], threads: int) -> list[T]:
     calls = (partial(function, *call) for call in zip(*arguments, strict=True))
     return list(in_order(calls, threads))

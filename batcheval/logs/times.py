@@ -206,7 +206,7 @@ def date_of(run: str | None) -> datetime | None:
 def now(zone: str, hours_ago: int = 0) -> datetime:
     """By Polars' table of zones, as runs are. The system's may differ from it."""
     instant = pl.Series([datetime.now(UTC) - timedelta(hours=hours_ago)])
-    return _on_the_wall(instant, zone).item()  # type: ignore[no-any-return]
+    return _on_the_wall(instant, zone).item()
 
 
 def moment(when: str, role: str, zone: str) -> tuple[datetime, datetime]:

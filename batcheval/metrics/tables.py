@@ -19,7 +19,7 @@ ROW_COUNTS = ("n", "unlabelled", "unanswered", "unpredicted")
 def divide(fraction: Fraction) -> pl.Expr:
     """Null where undefined, never NaN."""
     numerator, denominator = fraction
-    return (numerator / denominator).fill_nan(None)  # type: ignore[no-any-return]
+    return (numerator / denominator).fill_nan(None)
 
 
 def class_value(statistic: Statistic) -> pl.Expr:

@@ -68,7 +68,7 @@ class Column:
     follows: bool = False
 
     @classmethod
-    def of(cls, values: pl.Series) -> "Column":
+    def of(cls, values: pl.Series) -> Column:
         return cls(
             cell(values.name),
             [cell(value, values.name) for value in values.to_list()],

@@ -134,3 +134,9 @@ def test_across_runs_keeps_slices_apart():
     evaluation = be.evaluate(random_log(runs=range(3)), baseline="a", by="country")
     assert evaluation.summary("mcc", across_runs=True).height == 6
     assert evaluation.compare("mcc", across_runs=True).height == 3
+
+
+def test_a_class_whose_rows_weigh_nothing_is_averaged_as_in_the_summary():
+    log = {"model": [*"aabb"], "id": [1, 2] * 2, "y_true": [*"xy"] * 2, "w": [1, 0] * 2}
+    evaluation = be.evaluate(log | {"y_pred": log["y_true"]}, weight="w", baseline="a")
+    assert evaluation.compare("macro_f1")["value"][0] == evaluation.summary()["macro_f1"][1] == 0.5

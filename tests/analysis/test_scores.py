@@ -207,3 +207,44 @@ def test_scores_predict_each_label_of_a_separate_truth_of_lists():
     log = {"id": [1, 2], "p_a": [0.9, 0.2], "p_b": [0.8, 0.1]}
     truth = {"id": [1, 2], "y_true": [["a", "b"], []]}
     assert cells(log, truth=truth, y_score="p_*") == {('["a","b"]',) * 2: 1, ("[]", "[]"): 1}
+
+
+def test_the_scale_of_weights_changes_no_interval_of_roc_auc():
+    def auc(weight):
+        log = {"y_true": [1, 0, 0], "p": [0.5, 0.4, 0.6], "w": [weight] * 3}
+        return be.evaluate(log, y_score="p", weight="w").auc("roc_auc", intervals=True)
+
+    assert_same(auc(0.1), auc(1.0))
+
+
+P = pl.col("p")
+
+
+def with_a_model_that_logs(score):
+    log = pl.select(y_true=pl.int_range(60) % 2, p=(pl.int_range(60) * 37 % 60 + 0.5) / 60)
+    log = log.with_columns(y_pred=(P > 0.5).cast(pl.Int8), run=pl.lit("r"))
+    odd = log.with_columns(p=score, model=pl.lit("odd"))
+    return [log.with_columns(model=pl.lit("sound")), *odd.iter_slices(7)]
+
+
+@pytest.mark.parametrize(
+    ("score", "message"),
+    [
+        (pl.max_horizontal(P, 1 - P), "the confidence of the prediction"),
+        (pl.max_horizontal(P, 1 - P) * 100, "the confidence of the prediction"),
+        (1 - P, "score another class"),
+    ],
+)
+def test_a_confidence_or_the_other_class_is_not_taken_for_the_score(score, message):
+    logs = with_a_model_that_logs(score)
+    with refused("'p' of 'odd'", message):
+        be.evaluate(logs, y_score="p").auc()
+    with refused(message):
+        be.History("history.duckdb").ingest(logs, y_score="p")
+
+
+@pytest.mark.parametrize("score", [0.5 + P / 2, P * 1000 + 300, P - 9, P * 7 % 1, pl.lit(0.9)])
+def test_other_scores_beside_predictions_are_taken(score):
+    logs = with_a_model_that_logs(score)
+    expected = be.evaluate([log.drop("y_pred") for log in logs], y_score="p", threshold=0).auc()
+    assert_same(be.evaluate(logs, y_score="p").auc(), expected)

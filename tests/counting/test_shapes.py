@@ -103,7 +103,6 @@ def test_columns_named_0_and_1_make_sets():
         ((False, True), (-1, 1), {"-1": "0"}),
         (("No", "Yes"), ("N", "Y"), {"N": "No", "Y": "Yes"}),
         (("neg", "pos"), ("LABEL_0", "LABEL_1"), {"LABEL_0": "neg", "LABEL_1": "pos"}),
-        ((2, 1), (0, 1), {"0": "2"}),
     ],
 )
 def test_usual_codings_are_refused_with_the_rename_that_settles_them(true, predicted, rename):
@@ -119,6 +118,8 @@ def test_other_codings_are_refused_once_there_are_enough_rows():
     assert only(scored(y_true * 9, y_pred * 9).summary())["accuracy"] == 0.5
     with refused("two codings", "'legit=ham'"):
         scored(y_true * 10, y_pred * 10)
+    with refused("two codings", "recode one column"):
+        scored([1, 2] * 10, [0, 1] * 10)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +127,7 @@ def test_other_codings_are_refused_once_there_are_enough_rows():
     [
         ([0, 1], [2, 2]),
         ([0, 2], [0, 1]),
+        ([0, 1], [1, 2]),
         ([1] * 30, [0] * 30),
         ([0, 1, 1] * 10, [0, 1, -1] * 10),
         ([-1, 0, 1] * 10, [0, 0, 1] * 10),

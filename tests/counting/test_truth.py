@@ -230,3 +230,14 @@ def test_a_truth_kept_apart_scores_as_one_kept_within(ids, on_disk, monkeypatch)
     assert_same(apart.summary().drop("unpredicted"), expected[0])
     assert_same(apart.compare(), expected[1])
     assert_same(apart.auc(), expected[2])
+
+
+def test_an_empty_set_in_text_can_be_the_first_truth():
+    log, truth = write("log.csv", "id,y_pred\n1,a\n"), write("truth.csv", "id,y_true\n1,\n1,a\n")
+    assert cells(log, truth=truth, label_separator="|", duplicates="first") == {("[]", '["a"]'): 1}
+
+
+def test_counts_are_compared_unpaired_whatever_happens_to_duplicates():
+    log = {"model": ["a", "b"], "id": [1, 1], "y_true": [1, 1], "y_pred": [1, 0], "k": [5, 900]}
+    compared = be.evaluate(log, count="k", baseline="a", duplicates="first").compare("accuracy")
+    assert compared["paired"].to_list() == [False]

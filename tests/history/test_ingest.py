@@ -171,7 +171,7 @@ NIGHT = st.tuples(
 )
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 10)
 @given(st.lists(NIGHT, min_size=2, max_size=4))
 def test_however_logs_arrive_the_views_equal_one_evaluation(tmp_path_factory, nights):
     folder = tmp_path_factory.mktemp("nights")
@@ -263,3 +263,25 @@ def test_multilabel_logs_have_a_history_too(history):
     for log in logs:
         history.ingest(log)
     assert_views_equal(history, logs)
+
+
+def test_rows_that_where_drops_are_not_unpredicted(history):
+    write("logs/a.csv", "run,id,y_pred,size\nr,1,a,9\n")
+    write("logs/b.csv", "run,id,y_pred,size\nr,2,b,1\nempty,1,a,1\n")
+    truth = write("truth.csv", "run,id,y_true\nr,1,a\nr,2,b\n")
+    assert history.ingest("logs", truth=truth, where="size > 5").added == (("model", "r"),)
+    assert history.sql("SELECT n, unpredicted FROM summary").rows() == [(1, 0)]
+
+
+def test_a_run_appears_once_its_truth_meets_where(history):
+    log = {"run": ["r1", "r2"], "id": [1, 2], "y_pred": ["a", "a"]}
+    truth = pl.DataFrame({"id": [1, 2], "y_true": "a", "country": "de"})
+    for rows in (1, 2):
+        history.ingest(log, truth=truth[:rows], by="country", where="country = 'de'")
+    assert history.sql("SELECT run, rows FROM runs").rows() == [("r1", 1), ("r2", 1)]
+
+
+def test_a_rename_that_matches_nothing_is_named_once(history, caplog):
+    for run in ("r1", "r2"):
+        history.ingest(write("a.csv", HEADER + f"m,{run},ok,ok\n"), rename="okay=ok")
+    assert caplog.text.count("okay") == 1

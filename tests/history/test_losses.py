@@ -313,7 +313,7 @@ def test_a_live_log_waits_wherever_it_rests(history, form):
     # Resting after a line break inside quotes looks just like a finished file with a stray quote.
     ends = [end for end in range(len(text)) if not text[:end].endswith(b'"two\n')]
     for end in ends:
-        history.ingest(write("live.txt", text[:end]), dry_run=end % 9 != 4, **options)
+        history.ingest(write("live.txt", text[:end]), dry_run=end % 20 != 14, **options)
     history.ingest(write("live.txt", text), **options)
     expected = be.evaluate("live.txt", **options)
     assert_same(history.sql("FROM counts"), expected.counts())

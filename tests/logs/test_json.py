@@ -75,7 +75,8 @@ def test_a_single_label_among_lists_is_a_set_of_one(saved):
 
 
 def test_text_in_brackets_is_text_and_an_object_is_no_label(saved):
-    assert cells(saved([{"y_true": "[UNK]", "y_pred": "{x}"}] * 2 + EARLY))["[UNK]", "{x}"] == 2
+    rows = [{"y_true": "[UNK]", "y_pred": "{x}"}] * 2 + [{"y_true": "{x}", "y_pred": "a"}]
+    assert cells(saved(rows + EARLY))["[UNK]", "{x}"] == 2
     with refused("line", "an object under 'y_pred'"):
         be.evaluate(saved([*EARLY, {"y_true": "a", "y_pred": {"label": "a"}}]))
 

@@ -12,6 +12,7 @@ TWINS = [
     ("Orléans", " Orléans\t"),
     ("Orléans", unicodedata.normalize("NFD", "Orléans")),
     ("New York", "New\xa0York"),
+    ("A1", "\uff21\uff11"),
     (1, 1.0),
     (True, "True"),
     ("2027-01-02", "2027-01-02 00:00:00"),

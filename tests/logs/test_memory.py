@@ -143,3 +143,9 @@ def test_dicts_of_lists_are_tables_or_rows_but_never_guessed():
     assert only(be.evaluate(rows).summary())["subset_accuracy"] == 0.5
     with refused("a row or a table"):
         be.evaluate(rows[:1])
+
+
+@pytest.mark.parametrize("labels", [[["a"], []], [[], ["a"], None]])
+def test_label_sets_in_pandas_equal_those_in_polars(labels):
+    frame = pl.DataFrame({"y_true": labels, "y_pred": labels})
+    assert cells(frame.to_pandas()) == cells(frame)

@@ -8,16 +8,13 @@ from tests.net.features import FEATURES
 from tests.net.sizes import SIZES
 from tests.net.sources import SOURCES, frame_of, reading_options
 
-# Variants that the product does not have yet. Delete one here to switch it on.
-SWITCHED_OFF = {("keys", "untidy"), ("where", "truth"), ("amounts", "truth_weights")}
-
-DIMENSIONS = {
-    name: [value for value in values if (name, value) not in SWITCHED_OFF]
-    for name, values in FEATURES.items()
-} | {"source": list(SOURCES), "entry": ["evaluate", "ingest", "cluster"], "sizes": list(SIZES)}
+DIMENSIONS = {name: list(values) for name, values in FEATURES.items()} | {
+    "source": list(SOURCES),
+    "entry": ["evaluate", "ingest", "cluster"],
+    "sizes": list(SIZES),
+}
 
 _IN_MEMORY = ",".join(name for name, source in SOURCES.items() if source.is_in_memory)
-_AS_TEXT = ",".join(name for name, source in SOURCES.items() if not source.holds_lists)
 
 INFEASIBLE = {
     f"entry=cluster source={_IN_MEMORY}": "Workers read only files.",
@@ -40,19 +37,6 @@ INFEASIBLE = {
     "pairing=ids duplicates=keep": "A repeated id has no one partner.",
 }
 
-# Cases keep clear of these, and test_known_faults.py holds each. Delete both once it is fixed.
-KNOWN_FAULTS = [
-    f"entry=ingest slices=truth source={_IN_MEMORY}",
-    f"entry=ingest where=truth source={_IN_MEMORY}",
-    f"entry=ingest amounts=truth_weights source={_IN_MEMORY}",
-    "entry=ingest,cluster where=log truth=runs,default",
-    "source=pandas labels=sets",
-    "amounts=counts pairing=ids duplicates=first,last",
-    f"labels=sets duplicates=first,last truth=runs,no_runs source={_AS_TEXT}",
-    "extremes=some amounts=weights,truth_weights pairing=ids,columns",
-    "extremes=some scores=one,threshold source=xlsx",
-]
-
 
 def combinations_in(text):
     """`a=1,2 b=3` is {(a, 1), (b, 3)} and {(a, 2), (b, 3)}."""
@@ -61,8 +45,7 @@ def combinations_in(text):
     return set(map(frozenset, product(*choices)))
 
 
-INFEASIBLE_PAIRS = {pair for text in INFEASIBLE for pair in combinations_in(text)}
-FORBIDDEN = INFEASIBLE_PAIRS.union(*map(combinations_in, KNOWN_FAULTS))
+FORBIDDEN = {pair for text in INFEASIBLE for pair in combinations_in(text)}
 
 
 def arguments(log, source_name, folder, arrange=lambda frame: [frame]):

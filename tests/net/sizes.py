@@ -23,6 +23,7 @@ SHRUNK = {
     "counting.scores._BLOCK_ROWS": 32,
     "counting.spill._BATCH_ROWS": 40,
     "counting.spill.rebatched.__defaults__": (40,),  # _BATCH_ROWS again, bound on import.
+    "history.derive._BATCH_CELLS": 50,
     "logs.arrow.PIECE_VALUES": 2000,
     "logs.arrow.SLAB_ROWS": 32,
     "logs.coded.SMALL": 10,

@@ -40,9 +40,7 @@ def tables(log, case, *arrange, **changes):
         if "baseline" in options:
             found.append(evaluation.compare())
         if "y_score" in options:
-            # A known fault: with weights, this interval can turn on a rounding error.
-            auc = evaluation.auc(intervals="weight" not in options)
-            found += [auc, evaluation.thresholds(points=None)]
+            found += [evaluation.auc(intervals=True), evaluation.thresholds(points=None)]
         return found
 
 

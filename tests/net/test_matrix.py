@@ -7,7 +7,7 @@ import pytest
 from tests.net.agreement import assert_agrees
 from tests.net.covering import all_pairs, covering_cases, pairs_in
 from tests.net.features import FEATURES, Log
-from tests.net.matrix import DIMENSIONS, FORBIDDEN, INFEASIBLE_PAIRS, SWITCHED_OFF, result_of
+from tests.net.matrix import DIMENSIONS, FORBIDDEN, result_of
 from tests.net.sizes import set_sizes, sized
 
 # Another seed gives other cases, on other rows.
@@ -63,17 +63,13 @@ def test_a_cluster_equals_the_oracle(case, tmp_path, client):
     check(case, tmp_path, client)
 
 
-def test_every_pair_is_covered_or_listed_as_infeasible_or_faulty():
-    faulty = FORBIDDEN - INFEASIBLE_PAIRS
-    covered = set().union(*map(pairs_in, CASES))
-    assert covered == set(all_pairs(DIMENSIONS)) - INFEASIBLE_PAIRS - faulty
+def test_every_pair_is_covered_or_listed_as_infeasible():
+    assert set().union(*map(pairs_in, CASES)) == set(all_pairs(DIMENSIONS)) - FORBIDDEN
 
 
 def test_exclusions_name_only_choices_that_exist():
-    existing = {
-        (name, value) for name, values in (DIMENSIONS | FEATURES).items() for value in values
-    }
-    assert SWITCHED_OFF.union(*FORBIDDEN) <= existing
+    existing = {(name, value) for name, values in DIMENSIONS.items() for value in values}
+    assert set().union(*FORBIDDEN) <= existing
 
 
 def test_a_pair_that_no_case_can_hold_is_not_passed_over():

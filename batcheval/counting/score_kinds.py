@@ -1,0 +1,83 @@
+"""Refuse a column that is not the score of the class, which the predictions beside it can show."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from batcheval.counting.labels import Labels
+from batcheval.errors import InputError, option, quote
+from batcheval.logs.factored import Factored
+from batcheval.logs.label_sets import SCORED
+from batcheval.logs.log import SCORE
+
+# So many rows of a kind do not fall into one order by chance.
+_ENOUGH_ROWS = 10
+_YES, _NO = pl.col("is_predicted"), ~pl.col("is_predicted")
+
+
+def check_score(pieces: Iterable[Factored], labels: Labels) -> None:
+    """Most models are cleared by their first rows. One is blamed only by all of them."""
+    # Predictions that were made from the scores agree with them.
+    if len(labels.scored) != 1 or labels.multilabel or SCORED in labels.spellings:
+        return
+    ((column, name),) = labels.scored.items()
+    ranges: list[pl.DataFrame] = []
+    cleared: set[str | None] = set()
+    for piece in pieces:
+        if not cleared.issuperset(piece.kinds["model"].unique()):
+            ranges.append(_ranges(piece, SCORE + column, labels, name))
+            cleared.update(_by_model(ranges, labels).filter(~pl.col("is_doubtful"))["model"])
+    for model in _by_model(ranges, labels).iter_rows(named=True) if ranges else ():
+        whose = f"The column {quote(column)} of {quote(model['model'])}"
+        if model["is_reversed"]:
+            raise InputError(
+                f"{whose} is lowest where {quote(name)} is predicted, so it seems to score another"
+                f" class. Name that with {option('positive')}, or reverse the scores."
+            )
+        if model["is_confidence"]:
+            raise InputError(
+                f"{whose} is high whichever class is predicted, so it seems to be the confidence of"
+                f" the prediction. Give {option('y_score')} the score of {quote(name)}: with two"
+                " classes, that is 1 minus the confidence where the other is predicted."
+            )
+
+
+def _ranges(piece: Factored, column: str, labels: Labels, name: str) -> pl.DataFrame:
+    """The lowest and highest score of each model, where it predicts the class and where not."""
+    scores, kinds = piece.rows[column].to_numpy(), piece.kinds.height
+    low, high = np.full(kinds, np.nan), np.full(kinds, np.nan)
+    np.fmin.at(low, piece.kind, scores)
+    np.fmax.at(high, piece.kind, scores)
+    rows = {"low": low, "high": high, "n": np.bincount(piece.kind, ~np.isnan(scores), kinds)}
+    is_predicted = labels.apply([piece.kinds["y_pred"]])[0] == name
+    return pl.DataFrame(rows, nan_to_null=True).with_columns(
+        piece.kinds["model"], is_predicted=is_predicted
+    )
+
+
+def _by_model(ranges: list[pl.DataFrame], labels: Labels) -> pl.DataFrame:
+    ranges[:] = [
+        pl.concat(ranges, how="diagonal")
+        .group_by("model", "is_predicted")
+        .agg(pl.min("low"), pl.max("high"), pl.sum("n"))
+    ]
+    low, high, n = pl.col("low"), pl.col("high"), pl.col("n")
+    # The top class has at least an even share of the probability, which may be in percent. Below a
+    # quarter, that proves nothing.
+    share = max(1 / max(len(labels.classes.categories), 2), 0.25)
+    whole = pl.when(high.max() > 1).then(100).otherwise(1)
+    is_high = (low.min() >= whole * share) & (high.max() <= 100)
+    is_lower = high.filter(_YES).max() < low.filter(_NO).min()
+    is_higher = low.filter(_YES).min() >= high.filter(_NO).max()
+    has_enough = [n.filter(side).sum() >= _ENOUGH_ROWS for side in (_YES, _NO)]
+    return (
+        ranges[0]
+        .group_by("model")
+        .agg(
+            is_doubtful=(is_high | is_lower).fill_null(True),
+            is_reversed=is_lower & has_enough[0] & has_enough[1],
+            is_confidence=is_high & ~is_higher.fill_null(False) & has_enough[1],
+        )
+        .sort(pl.col("model").cast(pl.String))
+    )
