@@ -206,7 +206,7 @@ class Options:
     labels: tuple[str, ...] = _declare("LABEL", "A class that averages cover.", texts)
     missing: tuple[str, ...] = _declare("LABEL", "A label that means no value.", texts)
     rename: dict[str, str] = _declare("OLD=NEW", "Rename a label, or merge several.", pairs)
-    case: str | None = _declare("fold|keep", "Whether Cat and cat are one class or two.")
+    case: str | None = _declare("fold|keep", "Whether Cat and cat are one class or key, or two.")
     label_separator: str | None = _declare("TEXT", "Split labels here: the task is multilabel.")
     zero_division: str = _declare("0|1|skip", "What 0/0 counts as in averages (0).", default="0")
     weight: str | None = _declare("COLUMN", "Sample weights.")

@@ -29,6 +29,7 @@ class Ledger:
         rows = store.rows if store else lambda _: []
         self.entries = {row[0]: Entry(*row) for row in rows("FROM _store.logs")}
         self._files = {(path, keys): tuple(rest) for path, keys, *rest in rows("FROM _store.files")}
+        self._earlier_files = dict(self._files)
         self.is_changed = False
         # The logs of this call whose files the history has not seen as they are.
         self.unknown: list[Log] = []
@@ -108,6 +109,13 @@ class Ledger:
             length = self.entries[number].length if format_of(log) == "text" else None
         log = log._replace(length=length)
         return log if self._is(log, number) else None
+
+    def known_length(self, log: Log) -> int:
+        """Of the log that this file held last time, if it still begins with that. Else 0."""
+        entry = self.entries.get(self._earlier_files.get(self._place(log), (0, 0, 0))[2])
+        return (
+            entry.length if entry and self._is(log._replace(length=entry.length), entry.log) else 0
+        )
 
     def _is(self, log: Log, number: int) -> bool:
         return digests(log, self.plan)[0].digest == self.entries[number].digest

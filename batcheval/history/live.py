@@ -68,15 +68,17 @@ class Sources:
             # Either side may have their columns.
             plan = replace(plan, options=(options := replace(options, where=None, weight=None)))
         truth_plan = Plan(options, is_truth=True, ids=True)
-        # Of a log that has grown, only the new part is in doubt.
-        parts = {log.path: log for log in ledger.new.values()}
+        # Of a log that has grown, the new part is the quickest to fail.
+        tails = {log.path: log for log in ledger.new.values() if log.span}
         for logs, own in ((ledger.unknown, plan), (self.truth, truth_plan)):
             for log in logs:
                 is_growing = fate_of(log) is Fate.GROWN
                 if not (is_growing or has_failed) or (size := _finished_size(log, own)) == log.size:
                     continue
-                if is_growing or not _is_readable(parts.get(log.path, log), own):
-                    sizes[log.path] = size
+                parts = [tails[log.path], log] if log.path in tails else [log]
+                if is_growing or not all(_is_readable(part, own) for part in parts):
+                    # A last line that has been counted stays so, until it can be read again.
+                    sizes[log.path] = max(size, ledger.known_length(log))
         return sizes
 
     def _cut(self, sizes: dict[str, int]) -> bool:

@@ -79,7 +79,7 @@ def test_ctrl_c_ends_a_command_that_waits_for_input():
 
 def holding_a_folder(before=""):
     script = f"""
-import os, signal, sys
+import os, select, signal, sys
 from batcheval.logs.scratch import Scratch
 {before}
 scratch = Scratch()
@@ -88,7 +88,9 @@ if not os.fork():
     sys.exit()
 os.wait()
 print(scratch.path, flush=True)
-sys.stdin.read()
+# Python would miss a signal that came just before an endless wait.
+while not select.select([sys.stdin], [], [], 0.01)[0]:
+    pass
 """
     job = subprocess.Popen([sys.executable, "-c", script], text=True, **PIPES)
     folder = Path(job.stdout.readline().strip())
@@ -103,7 +105,7 @@ sys.stdin.read()
 def test_sigterm_removes_scratch_folders_and_a_programs_handler_stays(temporary, before, status):
     with holding_a_folder(before)[0] as job:
         job.terminate()
-        assert job.wait() == status
+        assert job.wait(20) == status
     assert list(temporary.iterdir()) == []
 
 

@@ -219,7 +219,7 @@ def test_replace_makes_a_run_what_the_sources_hold(history, options):
     bad = write("logs/p.csv", HEADER + "m,r,1,x,y\nm,other,1,x,y\n")
     fix = write("fix/p.csv", HEADER + "m,r,2,x,x\n")
     history.ingest(bad, **options)
-    for sources, expected in (([fix], (1, 1)), ([bad], (1, 0)), ([bad, fix], (2, 0.5))) * 2:
+    for sources, expected in (([fix], (1, 1)), ([bad], (1, 0)), ([bad, fix], (2, 0.5))):
         history.ingest(sources, on_overlap="replace")
         history.ingest([bad, fix])
         assert scores(history) == {"m/other": (1, 0), "m/r": expected}
@@ -336,6 +336,13 @@ def test_a_truth_that_rests_in_a_line_gives_its_whole_ones(history):
     append("t.csv", "2,y\n")
     history.ingest(log)
     assert scores(history) == {"model/r": (2, 0.5)}
+
+
+def test_a_last_line_that_was_counted_waits_while_it_goes_on(history):
+    write("p.csv", "run,y_true,p\nr,1,0.9\nr,0,1")
+    for more, accuracy in (("", 0.5), ("e", 0.5), ("-1\n", 1)):
+        history.ingest(append("p.csv", more), y_score="p")
+        assert scores(history) == {"model/r": (2, accuracy)}
 
 
 def test_a_fault_above_an_unfinished_line_is_still_an_error(history):

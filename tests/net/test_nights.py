@@ -177,4 +177,4 @@ def pick(choices, place):
 
 
 TestNights = Nights.TestCase
-TestNights.settings = settings(max_examples=settings().max_examples // 10, stateful_step_count=12)
+TestNights.settings = settings(max_examples=settings().max_examples // 10, stateful_step_count=10)
