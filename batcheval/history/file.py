@@ -16,7 +16,7 @@ import polars as pl
 from batcheval.errors import InputError, printable, reason
 from batcheval.history.sharing import copy_privately
 from batcheval.history.sharing import locked as locked
-from batcheval.logs.predicate import OFFLINE, literal, register
+from batcheval.logs.predicate import OFFLINE, literal, registered
 from batcheval.logs.scratch import Scratch, removing
 
 FORMAT = 2
@@ -50,22 +50,15 @@ class Store:
     def rows(self, query: str) -> list[Any]:
         return self.connection.execute(query).fetchall()
 
-    def frame(self, query: str, **tables: pl.DataFrame) -> pl.DataFrame:
-        with self._holding(tables):
-            return pl.DataFrame(self.connection.sql(query))
+    def frame(self, query: str) -> pl.DataFrame:
+        return pl.DataFrame(self.connection.sql(query))
 
     def run(self, statement: str, **tables: pl.DataFrame) -> None:
-        with self._holding(tables):
-            self.connection.execute(statement)
-
-    @contextmanager
-    def _holding(self, tables: dict[str, pl.DataFrame]) -> Iterator[None]:
         """Users' values reach SQL as tables, never as part of a statement."""
-        for name, table in tables.items():
-            register(self.connection, name, table)
-        yield
-        for name in tables:
-            self.connection.unregister(name)
+        with ExitStack() as stack:
+            for name, table in tables.items():
+                stack.enter_context(registered(self.connection, name, table))
+            self.connection.execute(statement)
 
     def insert(self, table: str, rows: pl.DataFrame) -> None:
         # In slices, since they become text on the way.

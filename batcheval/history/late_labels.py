@@ -9,7 +9,7 @@ import polars as pl
 
 from batcheval.counting.job import Job
 from batcheval.logs.log import Log
-from batcheval.logs.predicate import OFFLINE, register
+from batcheval.logs.predicate import OFFLINE, registered
 from batcheval.logs.rows import Rows
 from batcheval.logs.scan import scan
 
@@ -43,8 +43,8 @@ def checksums(job: Job) -> pl.DataFrame:
         for lines in scan(job.truth, plan, _as_lines):
             if is_ordered:
                 lines, before = _numbered(lines, before)
-            register(engine, "lines", lines)
-            sums.append(pl.DataFrame(engine.sql(_SUMS)))
+            with registered(engine, "lines", lines):
+                sums.append(pl.DataFrame(engine.sql(_SUMS)))
     return pl.concat(sums).group_by("run").sum().cast(CHECKSUMS)
 
 

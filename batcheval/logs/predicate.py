@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -111,14 +112,24 @@ class _Stream:
     """Shows DuckDB only the Arrow interface, which spares it importing PyArrow and pandas."""
 
     def __init__(self, table: pl.DataFrame) -> None:
-        self.__arrow_c_stream__ = table.__arrow_c_stream__
+        self.table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
 
 
-def register(connection: duckdb.DuckDBPyConnection, name: str, table: pl.DataFrame) -> None:
+@contextmanager
+def registered(
+    connection: duckdb.DuckDBPyConnection, name: str, table: pl.DataFrame
+) -> Iterator[None]:
     text = pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String)
     # DuckDB cannot import Polars' Null type. Its own nulls are integers.
     nulls = pl.selectors.by_dtype(pl.Null).cast(pl.Int32)
-    connection.register(name, _Stream(table.with_columns(text, nulls)))
+    connection.register(name, stream := _Stream(table.with_columns(text, nulls)))
+    yield
+    connection.unregister(name)
+    # DuckDB keeps the stream until its transaction ends.
+    del stream.table
 
 
 def holds(predicate: str, table: pl.DataFrame, role: str, zone: str = "UTC") -> pl.Series:
@@ -130,8 +141,8 @@ def holds(predicate: str, table: pl.DataFrame, role: str, zone: str = "UTC") -> 
     with _engine().cursor() as cursor:
         try:
             cursor.execute(f"SET TimeZone = {literal(zone)}")
-            register(cursor, "rows", _nested(table))
-            result = pl.DataFrame(cursor.sql(f"SELECT ({predicate}\n) AS holds FROM rows"))
+            with registered(cursor, "rows", _nested(table)):
+                result = pl.DataFrame(cursor.sql(f"SELECT ({predicate}\n) AS holds FROM rows"))
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
             raise _mistake(predicate, role, reason(error)) from None
     if result.width != 1 or result.height != table.height or result.dtypes[0] != pl.Boolean:

@@ -4,9 +4,9 @@ import batcheval as be
 from tests.support import write
 
 
-@pytest.fixture(params=["x", "語", "e\u0301\u0301"], ids=["ascii", "wide", "marks"])
-def log(request):
-    long = "first" + request.param * (1_000_000 // len(request.param.encode())) + "last"
+@pytest.fixture
+def log():
+    long = "first" + "x語e\u0301\u0301" * 111_111 + "last"
     rows = "".join(f"{long},{long},{long},{long},{label}\n" for label in (long, "b"))
     return write("log.csv", "model,run,country,y_true,y_pred\n" + rows)
 
