@@ -30,25 +30,26 @@ def signatures(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _in_doubt(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """The signatures of the runs in which a log, or the first half, adds up as others do."""
+    """The log, model and run of those that add up as others do, and one `copy` for each run."""
     own, total = pl.col("signature"), pl.col("total")
     logs = pl.concat(parts).group_by(LOG, *_RUN).sum().filter(pl.len().over(_RUN) > 1, own > 0)
+    if logs.is_empty():
+        return logs
     logs = logs.sort(LOG).with_columns(total=own.cum_sum().over(_RUN))
+    twins = logs.filter(pl.struct(*_RUN, own).is_duplicated())
+    # Two compactions or more, which sort before their shards or after them.
+    halves = logs.filter(2 * total == total.max().over(_RUN))
     # A stretch of neighbouring logs adds up to the difference of two running totals.
-    starts = logs.select(*_RUN, start=total - own, first=LOG)
     largest = logs.filter(own.rank("ordinal", descending=True).over(_RUN) <= _LARGEST)
-    stretches = largest.join(starts, on=_RUN, nulls_equal=True).filter(
-        pl.col("first") != pl.col(LOG)
-    )
-    stretches = stretches.with_columns(total=pl.col("start") + own).join(
+    starts = logs.select(*_RUN, start=total - own, first=own)
+    sums = largest.join(starts, on=_RUN, nulls_equal=True).filter(pl.col("first") < own)
+    sums = sums.with_columns(total=pl.col("start") + own).join(
         logs, on=[*_RUN, "total"], how="semi", nulls_equal=True
     )
-    halves = logs.filter(
-        pl.struct(*_RUN, own).is_duplicated() | (2 * total == total.max().over(_RUN))
-    )
-    copies = pl.concat([found.select(LOG, *_RUN).sort(LOG) for found in (halves, stretches)])
-    found = copies.group_by(_RUN).agg(copy=pl.last(LOG))
-    return logs.join(found, on=_RUN, nulls_equal=True).sort(*_RUN, LOG)
+    wholes = pl.concat([halves, sums.select(logs.columns).sort(LOG)])
+    involved = pl.concat([twins, logs.join(wholes, on=_RUN, how="semi", nulls_equal=True)]).unique()
+    copies = pl.concat([twins, wholes]).group_by(_RUN).agg(copy=pl.last(LOG))
+    return involved.join(copies, on=_RUN, nulls_equal=True).sort(*_RUN, LOG)
 
 
 def refuse_copies(
@@ -69,10 +70,10 @@ def refuse_copies(
 
     logs = list(filter(None, map(find, only[LOG].unique().sort())))
     confirmed = _in_doubt(list(scan(logs, plan, with_ids))) if logs else doubted.clear()
-    for number, model, run in confirmed.select("copy", *_RUN).head(1).rows():
-        copy = next(log for log in logs if log.number == number)
+    for row in confirmed.head(1).iter_rows(named=True):
+        copy = next(log for log in logs if log.number == row["copy"])
         raise InputError(
             f"{printable(copy.name)} has the same ids and labels as other logs of model"
-            f" {quote(model)} in run {quote(run)}, as a copy or a compaction would. {remedy}, or"
-            f" set {option('duplicates')} to first."
+            f" {quote(row['model'])} in run {quote(row['run'])}, as a copy or a compaction would."
+            f" {remedy}, or set {option('duplicates')} to first."
         )

@@ -17,7 +17,7 @@ from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs.coded import bounds, distinct
 from batcheval.logs.keys import KeyNames
 from batcheval.logs.label_sets import SCORED, SET, without_affixes
-from batcheval.logs.log import ID, LOG, SCORE, TIME, named
+from batcheval.logs.log import ID, LOG, ORIGIN, SCORE, TIME, named
 from batcheval.logs.roles import Plan, Roles
 from batcheval.logs.rows import AMOUNTS, BASELINE, Rows
 from batcheval.options import Options
@@ -46,6 +46,9 @@ class RawCounts:
 
     def all_cells(self) -> pl.DataFrame:
         cells = pl.concat(self.cells, how="diagonal") if len(self.cells) > 1 else self.cells[0]
+        if ORIGIN in cells.columns:
+            self.signatures.append(signatures(cells.drop_nulls(ORIGIN).rename({ORIGIN: LOG})))
+            cells = cells.drop(ORIGIN)
         optional = [name for name in cells.columns if name in MEASURES and cells[name].has_nulls()]
         self.cells = [cells.with_columns(pl.col(optional).fill_null(0)) if optional else cells]
         return self.cells[0]
@@ -56,7 +59,7 @@ class RawCounts:
 
     def rename_keys(self, names: KeyNames) -> None:
         for frames in (self.cells, self.pairs, self.spans, self.signatures):
-            frames[:] = map(names.applied, frames)
+            frames[:] = [names.applied(pl.concat(frames, how="diagonal"))] if frames else []
 
     def all_pairs(self) -> pl.DataFrame | None:
         return pl.concat(self.pairs, how="diagonal") if self.pairs else None
@@ -92,11 +95,7 @@ def count_rows(rows: Rows, plan: Plan) -> RawCounts:
             [item.filter(plan.keeps(item)) for item in found] for found in (raw.cells, raw.pairs)
         )
     check_limits(raw.cells[-1], plan.options)
-    if LOG in raw.cells[0].columns and not plan.per_log:
-        raw.signatures = list(map(signatures, raw.cells))
-        raw.cells, raw.pairs = (
-            [item.drop(LOG) for item in found] for found in (raw.cells, raw.pairs)
-        )
+    raw.pairs = [pairs.drop(ORIGIN, strict=False) for pairs in raw.pairs]
     return raw
 
 
@@ -153,7 +152,7 @@ def check_limits(cells: pl.DataFrame, options: Options) -> None:
             _check_classes(
                 name, label_rules.spellings_in(distinct(cells[name]), options)[0], options
             )
-    keys = [name for name in cells.columns if name not in (*LABELS, *MEASURES, LOG)]
+    keys = [name for name in cells.columns if name not in (*LABELS, *MEASURES, LOG, ORIGIN)]
     most = 1
     for name in keys:
         most *= _range(cells[name])

@@ -23,11 +23,15 @@ def id_columns(column: pl.Series) -> dict[str, pl.Series]:
         raise bad_value(column, is_inexact, "an id too long for a float. Save ids as text.")
     if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
         return {ID: _narrowed(column.cast(pl.Int64))}
-    text = blank_as_null(as_text(column).str.strip_chars())
-    # Only text that sorts before the letters, and is short, can be a number.
-    short = text.filter((text < ":") | (text == "NA")).str.len_bytes() <= _LONGEST_NUMBER
-    if text.count() and not text.has_nulls() and not short.any():
-        return _hashed(text)
+    text = as_text(column)
+    if text.str.starts_with(" ").any() or text.str.ends_with(" ").any():
+        text = text.str.strip_chars(" ")
+    # Only text that is short, and sorts before the letters, can be a number.
+    if len(text) and not text.has_nulls():
+        short = text.filter(text.str.len_bytes() <= _LONGEST_NUMBER)
+        if not ((short < ":") | (short == "NA")).any():
+            return _hashed(text)
+    text = blank_as_null(text)
     digits, numbers = text, text.cast(pl.Int64, strict=False)
     if numbers.null_count() > text.null_count() and text.str.contains(".", literal=True).any():
         digits = text.str.replace(r"\.0*$", "")

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # Columns of our own. No user's column can collide with these names.
 ROWS = "\x01rows"
 LOG = "\x01log"
+# The log again, where it is needed only to look for copies.
+ORIGIN = "\x01origin"
 TWIN = "\x01twin"
 ID = "\x01id"
 ID_REST = "\x01id rest"

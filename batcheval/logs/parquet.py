@@ -37,6 +37,7 @@ class File:
         self.log = log
         self.source = open_seekable(log) if log.path.endswith(".parquet") else arrow.open_whole(log)
         self.metadata: pq.FileMetaData = None
+        self._leaf_facts: dict[int, tuple[int, bool]] = {}
         self.reader = self.open(as_codes)
         self.metadata = self.reader.metadata
 
@@ -60,17 +61,23 @@ class File:
         """If so, every page that counts must pass through PyArrow, which checks them."""
         return bool(_CHECKSUMMED.match(self.source.read_at(32, 0)))
 
-    def chunks(self, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
-        groups = range(self.metadata.num_row_groups)
-        return (self.metadata.row_group(group).column(leaf) for group in groups)
+    def _size_and_deltas(self, leaf: int) -> tuple[int, bool]:
+        if leaf not in self._leaf_facts:
+            groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+            chunks = [group.column(leaf) for group in groups]
+            self._leaf_facts[leaf] = (
+                sum(chunk.total_uncompressed_size for chunk in chunks),
+                any("DELTA" in "".join(chunk.encodings) for chunk in chunks),
+            )
+        return self._leaf_facts[leaf]
 
     def has_deltas(self, leaf: int) -> bool:
-        return any("DELTA" in "".join(chunk.encodings) for chunk in self.chunks(leaf))
+        return self._size_and_deltas(leaf)[1]
 
     def has_few_values(self, leaf: int) -> bool:
         """As far as its size tells. Deltas are small even where no value repeats."""
-        size = sum(chunk.total_uncompressed_size for chunk in self.chunks(leaf))
-        return size <= _CODE_BYTES * self.metadata.num_rows and not self.has_deltas(leaf)
+        size, has_deltas = self._size_and_deltas(leaf)
+        return size <= _CODE_BYTES * self.metadata.num_rows and not has_deltas
 
     def constant(self, groups: Iterable[int], leaf: int) -> bytes | None:
         """The one text that the statistics say fills a column, which then need not be read."""

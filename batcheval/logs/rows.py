@@ -15,6 +15,7 @@ from batcheval.logs.log import (
     ID_REST,
     KEPT,
     LOG,
+    ORIGIN,
     ROWS,
     SCORE,
     TIME,
@@ -125,7 +126,7 @@ def shape(
         ids = each.text_or_typed(roles.id)
         by_row |= {ID: values.as_text(ids)} if plan.ids_as_written else id_columns(ids)
     if plan.tells_logs_apart(roles):
-        columns[LOG] = raw[LOG]
+        columns[LOG if plan.per_log else ORIGIN] = raw[LOG]
     if plan.keys_only:
         models = dict.fromkeys(roles.y_pred if roles.wide else (), columns["model"])
         return Rows(pl.DataFrame(columns | by_row), roles, log, models)
