@@ -1,4 +1,4 @@
-"""Two classes that the truth writes one way and a model another, such as -1/1 against 0/1."""
+"""Classes that the truth writes one way and a model another, such as -1/1 against 0/1."""
 
 import polars as pl
 
@@ -16,6 +16,18 @@ _CODINGS = (
 _ENOUGH_ROWS = 20
 
 Coding = tuple[str, str]
+
+
+def check_stops(labels: Labels) -> None:
+    """A language model may end its answer as it would a sentence."""
+    classes = set(labels.classes.categories)
+    for name in sorted(name for name in classes if name.endswith(".") and name[:-1] in classes):
+        if name not in labels.covered and not {name, name[:-1]} <= labels.known:
+            raise InputError(
+                f"The labels {quote(name)} and {quote(name[:-1])} differ only in a full stop. If they"
+                f" are one class, use {option('rename')} {quote(f'{name}={name[:-1]}')}; if not,"
+                f" list all the classes in {option('labels')}."
+            )
 
 
 def check_codings(cells: pl.DataFrame, labels: Labels) -> None:

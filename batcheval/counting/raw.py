@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from batcheval.counting import labels as label_rules
-from batcheval.counting.codings import check_codings
+from batcheval.counting.codings import check_codings, check_stops
 from batcheval.counting.copies import signatures
 from batcheval.counting.counts import LABELS, LISTED, MEASURES, Counts, merged
 from batcheval.counting.labels import Labels
@@ -245,6 +245,7 @@ class Vocabulary:
 
 def check_clashes(raw: RawCounts, labels: Labels) -> None:
     """Refuses rows whose labels conflict: two codings of two classes, or two truths for one id."""
+    check_stops(labels)
     check_codings(raw.all_cells(), labels)
     for clash in raw.clashes:
         first, second = labels.apply([clash["first"], clash["second"]])

@@ -113,6 +113,14 @@ def test_usual_codings_are_refused_with_the_rename_that_settles_them(true, predi
     assert scored(y_true, y_pred, labels=[*true, *predicted]).classes().height > 2
 
 
+def test_a_label_with_a_full_stop_is_a_question():
+    y_true, y_pred = ["yes", "no", "no"], ["yes.", "no", "yes"]
+    with refused("'yes.' and 'yes' differ only in a full stop", "'yes.=yes'"):
+        scored(y_true, y_pred)
+    assert only(scored(y_true, y_pred, rename="yes.=yes").summary())["accuracy"] == approx(2 / 3)
+    assert scored(y_true, y_pred, labels=["yes", "yes.", "no"]).classes().height == 3
+
+
 def test_other_codings_are_refused_once_there_are_enough_rows():
     y_true, y_pred = ["spam", "ham"], ["spam", "legit"]
     assert only(scored(y_true * 9, y_pred * 9).summary())["accuracy"] == 0.5
