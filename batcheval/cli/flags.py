@@ -19,6 +19,17 @@ def together[F: Callable[..., Any]](*decorators: Callable[[F], F]) -> Callable[[
     return decorate
 
 
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click would keep the last of two values, and say nothing of the other."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for item in given:
+            is_single = isinstance(item, click.Option) and not (item.multiple or item.is_flag)
+            if is_single and given.count(item) > 1:
+                raise click.UsageError(f"{item.opts[-1]} takes one value. Give it once.", ctx)
+        return super().parse_args(ctx, args)
+
+
 class LogOption(click.Option):
     """Its value goes on as it is, to be parsed as the keyword of the same name would be."""
 

@@ -10,7 +10,10 @@ from batcheval.cli.config import config, configured_gates
 from batcheval.errors import listing, plural
 
 
-@click.command(epilog="\b\nExample: batcheval ingest logs/ --history history.duckdb --by country")
+@click.command(
+    cls=flags.Command,
+    epilog="\b\nExample: batcheval ingest logs/ --history history.duckdb --by country",
+)
 @flags.sources
 @click.option("--history", required=True, metavar="FILE", help="The history to add to, or to make.")
 @click.option(
@@ -47,7 +50,8 @@ def ingest(
 
 
 @click.command(
-    epilog="\b\nExample: batcheval sql history.duckdb 'SELECT model, run, mcc FROM latest'"
+    cls=flags.Command,
+    epilog="\b\nExample: batcheval sql history.duckdb 'SELECT model, run, mcc FROM latest'",
 )
 @click.argument("file")
 @click.argument("query", required=False)
@@ -63,7 +67,10 @@ def sql(file: str, query: str | None, **given: Any) -> None:
     )
 
 
-@click.command(epilog="\b\nExample: batcheval forget history.duckdb --model old --run 2027-01-02")
+@click.command(
+    cls=flags.Command,
+    epilog="\b\nExample: batcheval forget history.duckdb --model old --run 2027-01-02",
+)
 @click.argument("file")
 @click.option(
     "--model", multiple=True, metavar="NAME", help="A model to forget; all, if only runs are named."

@@ -80,7 +80,10 @@ def _choose_table(options: dict[str, Any], is_for_people: bool) -> str | None:
     return "summary"
 
 
-@click.command(epilog="\b\nExample: batcheval score 'logs/*.parquet' --by country --positive fraud")
+@click.command(
+    cls=flags.Command,
+    epilog="\b\nExample: batcheval score 'logs/*.parquet' --by country --positive fraud",
+)
 @flags.sources
 @click.option(
     "--table",
@@ -139,7 +142,10 @@ def score(source: tuple[str, ...], **given: Any) -> None:
         printing.show(getattr(evaluation, table)(**asked), format, output)
 
 
-@click.command(epilog="\b\nExample: batcheval compare logs/ --baseline champion --metric mcc")
+@click.command(
+    cls=flags.Command,
+    epilog="\b\nExample: batcheval compare logs/ --baseline champion --metric mcc",
+)
 @flags.sources
 @flags.log_options(["baseline"])
 @flags.metric
@@ -168,7 +174,10 @@ def compare(source: tuple[str, ...], **given: Any) -> None:
     )
 
 
-@click.command(epilog="\b\nExample: batcheval check history.duckdb --require 'recall_low >= 0.8'")
+@click.command(
+    cls=flags.Command,
+    epilog="\b\nExample: batcheval check history.duckdb --require 'recall_low >= 0.8'",
+)
 @flags.sources
 @click.option(
     "--require", multiple=True, metavar="SQL", help="What must hold on every row of the table."
@@ -219,7 +228,8 @@ def _gates(options: dict[str, Any]) -> list[batcheval.Gate]:
 
 
 @click.command(
-    epilog="\b\nExample: batcheval report history.duckdb --baseline champion -o report.html"
+    cls=flags.Command,
+    epilog="\b\nExample: batcheval report history.duckdb --baseline champion -o report.html",
 )
 @flags.sources
 @click.option("-o", "--output", metavar="FILE", help="Where to write it; otherwise to stdout.")

@@ -24,9 +24,9 @@ def check_stops(labels: Labels) -> None:
     for name in sorted(name for name in classes if name.endswith(".") and name[:-1] in classes):
         if name not in labels.covered and not {name, name[:-1]} <= labels.known:
             raise InputError(
-                f"The labels {quote(name)} and {quote(name[:-1])} differ only in a full stop. If they"
-                f" are one class, use {option('rename')} {quote(f'{name}={name[:-1]}')}; if not,"
-                f" list all the classes in {option('labels')}."
+                f"The labels {quote(name)} and {quote(name[:-1])} differ only in a full stop. If"
+                f" they are one class, use {option('rename')} {quote(f'{name}={name[:-1]}')}; if"
+                f" not, list all the classes in {option('labels')}."
             )
 
 

@@ -46,14 +46,19 @@ def _in_doubt(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     sums = sums.with_columns(total=pl.col("start") + own).join(
         logs, on=[*_RUN, "total"], how="semi", nulls_equal=True
     )
-    wholes = pl.concat([halves, sums.select(logs.columns).sort(LOG)])
-    involved = pl.concat([twins, logs.join(wholes, on=_RUN, how="semi", nulls_equal=True)]).unique()
-    copies = pl.concat([twins, wholes]).group_by(_RUN).agg(copy=pl.last(LOG))
+    sums = sums.select(logs.columns).sort(LOG)
+    wholes = logs.join(pl.concat([halves, sums]), on=_RUN, how="semi", nulls_equal=True)
+    involved = pl.concat([twins, wholes]).unique()
+    copies = pl.concat([halves, twins, sums]).group_by(_RUN).agg(copy=pl.last(LOG))
     return involved.join(copies, on=_RUN, nulls_equal=True).sort(*_RUN, LOG)
 
 
 def refuse_copies(
-    parts: Sequence[pl.DataFrame], find: Callable[[int], Log | None], plan: Plan, remedy: str
+    parts: Sequence[pl.DataFrame],
+    find: Callable[[int], Log | None],
+    plan: Plan,
+    remedy: str,
+    ignoring: Sequence[str] = (),
 ) -> None:
     """`parts` are signatures of counts, and `find` gives each log that can still be read."""
     if not parts or (doubted := _in_doubt(parts)).is_empty():
@@ -65,7 +70,7 @@ def refuse_copies(
 
     def with_ids(rows: Rows) -> pl.DataFrame:
         frame = pl.concat(with_rest(piece.frame()) for piece in rows.factored()).drop_nulls(ID)
-        frame = frame.drop(TIME, strict=False).with_columns(pl.col(ID).cast(pl.Int64))
+        frame = frame.drop(TIME, *ignoring, strict=False).with_columns(pl.col(ID).cast(pl.Int64))
         return signatures(frame.filter(plan.keeps(frame)))
 
     logs = list(filter(None, map(find, only[LOG].unique().sort())))

@@ -22,7 +22,7 @@ from batcheval.logs.factored import Factored
 from batcheval.logs.ids import id_columns
 from batcheval.logs.log import ID, ID_REST, KEPT, TIME, WHERE, Log, named
 from batcheval.logs.roles import Plan
-from batcheval.logs.rows import Rows
+from batcheval.logs.rows import DEFAULT_KEYS, Rows
 from batcheval.logs.scan import Opened, scan
 from batcheval.logs.tally import Array
 from batcheval.logs.threads import each
@@ -177,9 +177,12 @@ def _without_repeats(pieces: list[Factored], stride: int, job: Job) -> Part:
         return Part(pieces, examples)
     if options.duplicates is None:
         repeat = _with_written_ids(repeats.first_repeat(pieces), job).row(0, named=True)
+        cause = "If the files are different models, put {model} in the path. "
         raise InputError(
             f"The id {quote(repeat[ID])} occurs more than once for model {quote(repeat['model'])}"
-            f" in run {quote(repeat['run'])}. Set {option('duplicates')} to first, last or keep."
+            f" in run {quote(repeat['run'])}. "
+            + cause * (repeat["model"] == DEFAULT_KEYS["model"] and len(job.logs) > 1)
+            + f"Leave out any copy of a log, or set {option('duplicates')} to first, last or keep."
         )
     kept, crossed = repeats.settled(pieces, options.duplicates, options.by)
     return Part(

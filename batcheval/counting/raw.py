@@ -19,7 +19,7 @@ from batcheval.logs.keys import KeyNames
 from batcheval.logs.label_sets import SCORED, SET, without_affixes
 from batcheval.logs.log import ID, LOG, ORIGIN, SCORE, TIME, named
 from batcheval.logs.roles import Plan, Roles
-from batcheval.logs.rows import AMOUNTS, BASELINE, Rows
+from batcheval.logs.rows import AMOUNTS, BASELINE, DEFAULT_KEYS, Rows
 from batcheval.options import Options
 
 if TYPE_CHECKING:
@@ -251,9 +251,11 @@ def check_clashes(raw: RawCounts, labels: Labels) -> None:
         first, second = labels.apply([clash["first"], clash["second"]])
         for example in clash.filter(first != second).head(1).iter_rows(named=True):
             one, other = (quote(example[side].removeprefix(SET)) for side in ("first", "second"))
+            run = f" in run {quote(example['run'])}" * (example["run"] != DEFAULT_KEYS["run"])
+            later = f" To let the later one count, set {option('duplicates')} to last."
             raise InputError(
-                f"The id {quote(example[ID])} has two true labels in run {quote(example['run'])}:"
-                f" {one} and {other}. Correct one, or name another {option('id')}."
+                f"The id {quote(example[ID])} has two true labels{run}: {one} and {other}. Correct"
+                f" one, or name another {option('id')}.{later * bool(raw.truth_roles)}"
             )
 
 

@@ -70,6 +70,10 @@ class Ledger:
             if log.data is None:
                 self._files[self._place(log)] = (log.size, log.stamp, number)
                 self.is_changed = True
+        # Messages name a log by where it is now.
+        for number in self.returned:
+            if path := self._place(self.seen[number])[0]:
+                self.entries[number] = self.entries[number]._replace(name=path)
 
     def _place(self, log: Log) -> tuple[str, str]:
         return portable(log.path, self._history) if log.data is None else "", keys_of(log)

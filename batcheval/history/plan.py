@@ -29,7 +29,7 @@ from batcheval.history.overlap import (
     runs_in,
 )
 from batcheval.history.recount import Due, Recount
-from batcheval.history.stored import Tables, key_names, rows_to_store
+from batcheval.history.stored import key_names, rows_to_store
 from batcheval.logs.log import LOG, Log
 from batcheval.logs.roles import Plan
 from batcheval.options import Options
@@ -110,25 +110,30 @@ class Planner:
         else:
             rows = rows_to_store(raw, first, self._facts, change.facts, change.renamed)
             change.take(rows, pl.concat([due.arrived, due.mended]).select(HELD), COUNT_TABLES)
-            self._refuse_copies(rows, due, lenient)
+        if not (job.plan.ids or first.plan.ids):
+            self._refuse_copies(due, lenient)
         return change
 
-    def _refuse_copies(self, rows: Tables, due: Due, plan: Plan) -> None:
-        """A compaction may come nights after its shards."""
+    def _refuse_copies(self, due: Due, plan: Plan) -> None:
+        """A compaction or a correction may come nights after the logs that it repeats."""
         # The two parts of a log that has grown are one log.
         number = pl.col("log").replace(self._change.growth.beginnings)
         shared = matching(due.live, due.arrived).filter(number.n_unique().over(RUN) > 1)
         if shared.is_empty():
             return
-        columns = [*HELD, "y_true", "y_pred", "n"]
-        cells = as_text(matching(rows["cells"], shared).select(columns))
-        runs = among("run", shared["run"].unique())
-        chosen = f"SELECT {', '.join(columns)} FROM _store.cells WHERE {runs}"
-        stored = besides(self._table(chosen, cells.clear()), cells, HELD)
-        cells = matching(pl.concat([stored, cells]), shared, HELD)
+        columns, runs = [*HELD, "y_true", "n"], among("run", shared["run"].unique())
+        new = pl.concat(
+            as_text(matching(rows, shared).select(columns))
+            for table, rows in self._change.additions
+            if table == "cells"
+        )
+        old = self._table(
+            f"SELECT {', '.join(columns)} FROM _store.cells WHERE {runs}", new.clear()
+        )
+        cells = matching(pl.concat([besides(old, new, HELD), new]), shared, HELD)
         found = signatures(cells.with_columns(number).rename({"log": LOG}))
         remedy = f"Nothing was written. Pass each row once, with {option('on_overlap')} replace"
-        refuse_copies([found], self.ledger.find_whole, plan, remedy)
+        refuse_copies([found], self.ledger.find_whole, plan, remedy, ignoring=["y_pred"])
 
     def _logs_to_read(self, old: pl.DataFrame) -> list[Log]:
         ledger, held, overruled = self.ledger, set(old["log"]), set()
@@ -156,9 +161,8 @@ class Planner:
         """Settles which holdings count from now on."""
         change = self._change
         forgotten = self._table("SELECT model, run FROM _store.states WHERE forgotten", NO_RUNS)
-        called = {*self.ledger.seen} - self._change.growth.contained | {
-            *self._change.growth.beginnings.values()
-        }
+        growth = change.growth
+        called = {*self.ledger.seen.keys() - growth.contained, *growth.beginnings.values()}
         holdings = self._joined(old, found, forgotten)
         offered = runs_in(of_logs(holdings, called))
         restored = matching(forgotten, offered) if self._restores else NO_RUNS
@@ -187,13 +191,16 @@ class Planner:
         overrides = self._options.duplicates in ("first", "last") and not self._truth
         change.may_shrink = runs_in(replacing, mended, arrived if overrides else NO_RUNS)
 
-        is_asked = self._replaces or self._restores
         stale = self._table("SELECT model, run FROM _store.states WHERE stale", NO_RUNS)
-        retried = matching(
-            stale, of_logs(live, called if is_asked else self.ledger.returned), "run"
+        found_again = of_logs(live, called if self._restores else self.ledger.returned)
+        again = runs_in(matching(stale, found_again, "run"), restored, replaced, replacing)
+        return Due(
+            live,
+            arrived,
+            matching(mended, live, HELD),
+            matching(replaced, replacing),
+            again.select("run"),
         )
-        again = runs_in(retried, restored, replaced).select("run")
-        return Due(live, arrived, matching(mended, live, HELD), replacing, again)
 
     def _joined(
         self, old: pl.DataFrame, found: pl.DataFrame, forgotten: pl.DataFrame

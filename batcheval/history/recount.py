@@ -12,6 +12,7 @@ import polars as pl
 from batcheval.counting.count import count_raw
 from batcheval.counting.counts import as_text
 from batcheval.counting.job import Job, prepare
+from batcheval.errors import listing, notice
 from batcheval.history.change import NO_RUNS, Change
 from batcheval.history.file import Store, among
 from batcheval.history.overlap import HELD, RUN, besides, gone, matching, runs_in
@@ -36,8 +37,8 @@ class Due(NamedTuple):
     live: pl.DataFrame
     arrived: pl.DataFrame
     mended: pl.DataFrame
-    # The models' runs that are to be what the sources hold, whatever that loses.
-    replacing: pl.DataFrame
+    # The models' runs that have given up a log, and with it the labels that the truth has lost.
+    replaced: pl.DataFrame
     # Names of runs to count again, for all models.
     again: pl.DataFrame
     # Among them: those that get their first baseline, those whose truth may have changed (with
@@ -98,6 +99,7 @@ class Recount:
         rest, unsettled = self._to_add(rows, added, besides(present, added, HELD), names)
         change.take(rest, added.select(HELD))
         self._carry_unpredicted(cells, rest, added)
+        self._announce_losses(rows, due.replaced)
 
         # Each model that is counted, beside each of its run's baselines that has rows there.
         partners = runs_in(concerned).join(baselines, on="run", nulls_equal=True)
@@ -168,12 +170,24 @@ class Recount:
         self, cells: pl.DataFrame, rows: Tables, present: pl.DataFrame, due: Due
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The holdings with labels that the truth has dropped, and the runs that would lose any."""
-        old = besides(matching(cells, present, HELD), due.replacing)
+        old = besides(matching(cells, present, HELD), due.replaced)
         old, new = old if self._truth else old.clear(), rows.get("cells", _NO_CELLS)
         losing = _beside(old, new, HELD).filter("has_fewer", "awaits_more")
         # Under `duplicates`, a row with a label may give way to a new one that has none.
         overridden = besides(_beside(old, new, RUN).filter("has_fewer"), due.mended)
         return losing, runs_in(losing, overridden)
+
+    def _announce_losses(self, rows: Tables, replaced: pl.DataFrame) -> None:
+        if not self._store or replaced.is_empty():
+            return
+        old = self._store.frame(f"FROM _store.cells WHERE {among('run', replaced['run'].unique())}")
+        fewer = _beside(matching(old, replaced), rows.get("cells", _NO_CELLS), RUN)
+        if (fewer := fewer.filter("has_fewer").sort(RUN)).height:
+            notice(
+                f"Replacing leaves {listing(fewer['run'].unique(maintain_order=True), 5)} with"
+                f" {fewer['labelled_right'].sum():,} labelled rows in place of"
+                f" {fewer['labelled'].sum():,}."
+            )
 
     def _changed(self, runs: pl.DataFrame, cells: pl.DataFrame, rows: Tables) -> pl.DataFrame:
         """Those whose cells are not as stored. A truth with no runs has all runs counted again."""

@@ -68,7 +68,8 @@ def _match(path: str, source: str) -> list[Log]:
         name = entry.path.removeprefix(here)
         if match["below"] is not None or pattern.endswith("*"):
             base = inside.rpartition("/")[2]
-            if _NOT_DATA.match(base):
+            # Spark and Hadoop write an empty part for a task that had no rows.
+            if _NOT_DATA.match(base) or (base.startswith("part-") and not entry.size):
                 continue
             if not _LOG_NAME.search(base):
                 passed_over.append(name)

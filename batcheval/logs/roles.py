@@ -25,6 +25,10 @@ USUAL_NAMES = {
     "run": "run",
 }
 _HOLDS = {"y_true": "true labels", "y_pred": "predictions", "id": "example ids", "time": "times"}
+_OTHERWISE = {
+    "y_true": f", or give labels that are kept apart as {option('truth')}",
+    "where": "; text takes single quotes",
+}
 
 
 class MissingColumnError(InputError):
@@ -168,7 +172,7 @@ class _Columns:
         if (found := self.optional(name, role)) is None:
             raise MissingColumnError(
                 f"has no column {quote(name)} (it has: {listing(self.names)})."
-                f"{suggestion(name, self.names)} Correct {option(role)}."
+                f"{suggestion(name, self.names)} Correct {option(role)}{_OTHERWISE.get(role, '')}."
             )
         return found
 
@@ -199,7 +203,7 @@ class _Columns:
     def missing(self, role: str) -> MissingColumnError:
         return MissingColumnError(
             f"has no column of {_HOLDS[role]} (it has: {listing(self.names)})."
-            f" Name it with {option(role)}."
+            f" Name it with {option(role)}{_OTHERWISE.get(role, '')}."
         )
 
 

@@ -36,22 +36,20 @@ def find_logs(
     found: dict[object, Log] = {}
     for item in each(source):
         for log in _logs_of(item):
-            found.setdefault(_identity(log), log)
+            found.setdefault((_file(log), *log.keys.items()), log)
     if not found:
         raise InputError("The list of sources is empty.")
     # A truth file may lie among the logs that it labels.
-    others = set(map(_identity, besides))
-    logs = [log for key, log in found.items() if key not in others] or list(found.values())
+    others = set(map(_file, besides))
+    logs = [log for log in found.values() if _file(log) not in others] or list(found.values())
     return [
         Log(*log[:6], {**log.constants, **constants}, log.hive, number)
         for number, log in enumerate(logs)
     ]
 
 
-def _identity(log: Log) -> object:
-    if not log.path:
-        return id(log)
-    return log.inode or log.path, log.size, log.stamp, tuple(log.keys.items())
+def _file(log: Log) -> object:
+    return (log.inode or log.path, log.size, log.stamp) if log.path else id(log)
 
 
 def _logs_of(item: Any) -> list[Log]:

@@ -90,7 +90,8 @@ def as_numbers(column: pl.Series, role: str, separator: str) -> pl.Series:
     if not (is_text or column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         raise InputError(
             f"has {column.dtype} in column {quote(column.name)}, where numbers belong."
-            f" Correct {option(role)}."
+            + (" Give each class a column." * (column.dtype.is_nested() and role == "y_score"))
+            + f" Correct {option(role)}."
         )
     numbers = (
         _parsed(column.cast(pl.String), role, separator) if is_text else column.cast(pl.Float64)

@@ -64,7 +64,7 @@ def meets(predicate: str, columns: pl.DataFrame, zone: str) -> pl.Series:
     """Which log rows to keep."""
     uses = columns_in(predicate)
     as_text = pl.selectors.by_dtype(pl.Categorical, pl.Enum, pl.Null).cast(pl.String)
-    table = columns.with_columns(as_text)
+    table = columns.with_columns(as_text).with_columns(pl.selectors.string().str.strip_chars())
     if table.is_empty():
         return pl.Series(dtype=pl.Boolean)
     texts = [column for column in table if column.dtype == pl.String]

@@ -11,7 +11,9 @@ from batcheval.report.cells import span
 def notes(table: pl.DataFrame) -> Iterator[str]:
     if "paired" not in table.columns:
         return
-    if unpaired := table.filter(~pl.col("paired"))["model"].n_unique():
+    if unpaired := table.filter(~pl.col("paired"), pl.col("delta").is_not_null())[
+        "model"
+    ].n_unique():
         yield (
             f"{plural(unpaired, 'model')} compared unpaired, which finds only larger differences."
             f" Pairing needs an {option('id')} shared with the baseline and, in a history, that"

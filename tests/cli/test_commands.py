@@ -68,7 +68,7 @@ def test_a_spreadsheet_runs_nothing_from_a_csv(cli):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["score", "log.csv"], "(it has: id, gold_label, guess). Name it with --y-true."),
+        (["score", "log.csv"], "(it has: id, gold_label, guess). Name it with --y-true,"),
         (["score", "gone.csv"], "gone.csv matches no file"),
         (["score", DIGITS, "--metric", "mc"], "--metric takes"),
         (
@@ -167,3 +167,8 @@ def test_a_terminal_gets_colour_unless_it_is_unwanted(no_color):
     assert (b"\x1b[" in os.read(screen, 4096)) == (not no_color)
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_flag_that_takes_one_value_is_refused_twice(cli):
+    outcome = cli("score", DIGITS, "--where", "y_true = 1", "--where", "y_pred = 1")
+    assert (outcome.status, "--where takes one value" in outcome.err) == (2, True)

@@ -44,6 +44,7 @@ def test_a_known_log_is_skipped_wherever_it_goes(history):
     write("archive/a.csv.gz", gzip.compress(Path("logs/a.csv").read_bytes()))
     shutil.rmtree("logs")
     assert history.ingest("archive").new_logs == 0
+    assert history.sql("SELECT unnest(sources) FROM runs").item() == "archive/a.csv.gz"
     assert sizes(history) == {"m/r1": 1}
 
 

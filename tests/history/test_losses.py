@@ -236,14 +236,35 @@ def test_replace_goes_to_any_version_of_a_log(history):
     assert scores(history) == {"m/r": (2, 1)}
 
 
-def test_replace_takes_back_labels_and_renews_pairs(history):
-    log = write("p.csv", "model,run,id,y_pred\na,r,1,x\na,r,2,x\nb,r,1,x\nb,r,2,y\n")
-    history.ingest(log, truth=write("t.csv", "id,y_true\n1,x\n2,y\n"), baseline="a")
-    write("t.csv", "id,y_true\n1,x\n")
-    assert len(history.ingest(log).stale) == 2
-    history.ingest(log, on_overlap="replace")
-    assert (scores(history), stale(history)) == ({"a/r": (1, 1), "b/r": (1, 1)}, [])
-    assert paired(history) == {"r": 1}
+def test_replace_takes_no_label_from_a_run_whose_logs_are_as_they_were(history, caplog):
+    rows = "model,run,id,y_pred\na,{0},{1},x\nb,{0},{1},x\na,{0},{2},x\nb,{0},{2},{3}\n"
+    write("logs/1.csv", rows.format("d1", 1, 2, "y"))
+    write("logs/2.csv", rows.format("d2", 3, 4, "y"))
+    history.ingest("logs", truth=write("t.csv", "id,y\n1,x\n2,y\n3,x\n4,y\n"), baseline="a")
+    write("t.csv", "id,y\n4,y\n")
+    write("logs/2.csv", rows.format("d2", 3, 4, "x"))
+    history.ingest("logs", on_overlap="replace")
+    assert (scores(history)["b/d1"], scores(history)["b/d2"]) == ((2, 1), (1, 0))
+    assert (paired(history), stale(history)) == ({"d1": 2, "d2": 1}, ["a/d1", "b/d1"])
+    assert "Replacing leaves d2 with 2 labelled rows in place of 4." in caplog.text
+    history.forget(run="d1")
+    history.ingest("logs", restore=True)
+    assert (scores(history)["b/d1"], stale(history)) == ((0, None), [])
+
+
+def test_a_correction_beside_its_original_counts_once(history):
+    history.ingest(write("logs/a.csv", HEADER + "m,r,1,x,y\nm,r,2,y,x\n"))
+    write("logs/b.csv", HEADER + "m,r,1,x,x\nm,r,2,y,y\n")
+    with refused("b.csv has the same ids and labels"):
+        history.ingest("logs")
+    history.ingest("logs", duplicates="last")
+    assert scores(history) == {"m/r": (2, 1)}
+
+
+def test_replace_applies_options_that_came_later(history):
+    history.ingest(write("a.csv", HEADER + "m,r,1,x,y\nm,r,1,x,x\n"))
+    history.ingest("a.csv", duplicates="last", on_overlap="replace")
+    assert scores(history) == {"m/r": (1, 1)}
 
 
 def test_rows_appended_after_a_correction_are_a_question(history):

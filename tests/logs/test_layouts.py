@@ -211,3 +211,21 @@ def test_a_window_keeps_runs_by_date_or_age():
     assert runs(days, since=days[2]) == days[2:]
     with refused("No run lies in the window"):
         runs(days, until="20d")
+
+
+def test_a_truth_that_fits_a_placeholder_is_no_model():
+    write("m1.csv", "id,pred\n1,a\n")
+    summary = be.evaluate("{model}.csv", truth=write("truth.csv", "id,label\n1,a\n")).summary()
+    assert summary["model"].to_list() == ["m1"]
+
+
+def test_an_empty_part_of_a_spark_job_has_no_rows():
+    write("out/part-00000.csv", "y_true,y_pred\na,a\n")
+    write("out/part-00001.csv", "")
+    assert cells("out") == {("a", "a"): 1}
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet", "log.jsonl"])
+def test_where_sees_no_padding_in_any_format(name):
+    log = pl.DataFrame({"y_true": "a", "y_pred": "a", "split": ["test", "test ", "train"]})
+    assert cells(write(name, log), where="split = 'test'") == {("a", "a"): 2}

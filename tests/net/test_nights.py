@@ -101,8 +101,9 @@ class Nights(RuleBasedStateMachine):
             row.file = None
         self.save(name)
         runs = {row.run for row in self.rows if row.file} - self.forgotten
-        self.rows = [row for row in self.rows if row.file or row.run not in runs]
-        self.ingest(afresh=runs, on_overlap="replace")
+        given_up = [row for row in self.rows if not row.file and row.run in runs]
+        self.rows = [row for row in self.rows if row not in given_up]
+        self.ingest(afresh={row.run for row in given_up}, on_overlap="replace")
 
     @precondition(lambda self: self.counted())
     @rule(place=PLACE)
