@@ -232,7 +232,8 @@ class Paired:
             if name == outcome
         ]
         keys = np.sort(np.concatenate(entries))
-        cells, rows = np.divmod(keys[1:][keys[1:] == keys[:-1]], size)
+        shared: Array = keys[1:][keys[1:] == keys[:-1]]
+        cells, rows = shared // size, shared % size
         return np.bincount(rows, self._square[cells], size)
 
     def _jumps(self, first: Curve, second: Curve) -> Array | float:

@@ -110,7 +110,8 @@ class Truth:
             rows[own] = labelled
             (np.minimum if options.duplicates == "first" else np.maximum).at(rows, own, labelled)
             if options.duplicates not in ("first", "last"):
-                others = np.where(examples < size, truth.kind[rows[examples]], truth.kind)
+                chosen: Array = look_up(truth.kind, rows[examples])
+                others = np.where(examples < size, chosen, truth.kind)
                 note_clashes(truth, truth.kinds["y_true"], others, raw)
         rows[size] = count + 1
         return rows

@@ -128,7 +128,7 @@ class Change:
         """Returns the runs whose counts may have changed."""
         self.ledger.write(store)
         known = len(store.facts.get("options", {}).get("by", ()))
-        store.remember(**self.facts)
+        store.facts |= self.facts
         for column in slice_columns(store.facts)[known:]:
             for table in ("cells", "pairs"):
                 store.run(f"ALTER TABLE _store.{table} ADD COLUMN {column} VARCHAR")
@@ -158,7 +158,7 @@ class Change:
             store.run(
                 f"UPDATE _store.{table} SET {column} = CASE {column} {cases} ELSE {column} END"
             )
-        store.remember(derived_for=None)
+        store.facts["derived_for"] = None
 
     def _write_states(self, store: Store, counted: pl.DataFrame) -> None:
         states = store.frame("FROM _store.states")

@@ -66,7 +66,7 @@ class Deriver:
             )
         self._update_periods(changed, pl.concat([order, before]))
         views.update(store, counts, self._is_rebuild)
-        store.remember(derived_for=self._shape)
+        store.facts["derived_for"] = self._shape
 
     @cached_property
     def _sizes(self) -> pl.DataFrame:
@@ -194,6 +194,8 @@ class Deriver:
     def _update_periods(self, changed: pl.DataFrame, every: pl.DataFrame) -> None:
         dates = every.select("run", "time").drop_nulls().unique()
         moved = matching(dates, changed, "run")
+        if moved.is_empty() and not self._is_rebuild:
+            return
         for name, length in (("weekly", "1w"), ("monthly", "1mo")):
             due = matching(
                 periods.calendar(dates, length), periods.calendar(moved, length), "period"

@@ -39,7 +39,7 @@ _QUERY_SETTINGS = """
 
 
 class Store:
-    """A connection to a history's tables."""
+    """A connection to a history's tables. A commit writes `facts` as they then are."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
@@ -82,14 +82,9 @@ class Store:
         self.run(f"DELETE FROM _store.{table}")
         self.insert(table, rows)
 
-    def remember(self, **facts: Any) -> None:
-        self.facts |= facts
-        self.replace(
-            "facts",
-            pl.DataFrame(
-                {"name": list(self.facts), "value": list(map(json.dumps, self.facts.values()))}
-            ),
-        )
+    def write_facts(self) -> None:
+        values = list(map(json.dumps, self.facts.values()))
+        self.replace("facts", pl.DataFrame({"name": list(self.facts), "value": values}))
 
 
 def among(column: str, values: Iterable[str | None]) -> str:
@@ -172,7 +167,8 @@ def committing(path: Path, threads: int | None = None) -> Iterator[Store]:
                 connection.begin()
                 store = Store(connection)
                 yield store
-                store.remember(format=FORMAT, revision=store.facts.get("revision", 0) + 1)
+                store.facts |= {"format": FORMAT, "revision": store.facts.get("revision", 0) + 1}
+                store.write_facts()
                 connection.commit()
                 # On a full disk, closing alone can report success and lose the commit.
                 connection.execute("CHECKPOINT history")

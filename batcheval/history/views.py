@@ -48,7 +48,7 @@ def update(store: Store, counts: Counts, is_rebuilt: bool) -> None:
             comments.append(f"COMMENT ON COLUMN {name}.{identifier(column)} IS {literal(meaning)}")
         store.run(";".join(comments))
     store.run(";".join(macros))
-    store.remember(views=version)
+    store.facts["views"] = version
 
 
 def _macros() -> Iterator[str]:
