@@ -121,7 +121,8 @@ def _signed_rank(differences: pl.Series) -> pl.Series:
         ranks.list.sum().abs().to_numpy(),
         ranks.list.eval(pl.element() ** 2).list.sum().to_numpy(),
     )
-    p_values = 2 * ndtr(-balance / np.sqrt(np.maximum(squares, 1)))
+    spread = np.sqrt(squares.clip(1))
+    p_values = 2 * ndtr(-balance / spread)
     for length in np.unique(lengths[(lengths > 0) & (lengths <= 50)]).tolist():
         chosen = lengths == length
         sizes = np.abs(ranks.filter(chosen).list.to_array(length).to_numpy())

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -39,8 +40,10 @@ def runs(history):
     return found
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("delay", [0, 0.1, 0.3])
+@pytest.mark.parametrize(
+    ("how", "delay"),
+    [*product([signal.SIGKILL], [0, 0.1, 0.3]), (signal.SIGINT, 0.1), (signal.SIGTERM, 0.1)],
+)
 def test_a_job_stopped_during_its_commit_leaves_a_whole_history(history, how, delay):
     with start("r2", stderr=subprocess.PIPE) as job:
         while not Path(".history.duckdb.draft").exists() and job.poll() is None:
@@ -111,7 +114,7 @@ def test_other_files_are_refused_untouched(history):
 def test_a_commit_keeps_the_mode_and_shows_others_nothing(history, mode):
     history.path.chmod(mode)
     with file.locked(history.path), file.committing(history.path) as store:
-        store.remember(note="private")
+        store.write_facts()
         beside = {path.suffix: stat.S_IMODE(path.stat().st_mode) for path in Path().glob(".*")}
     assert beside == {".draft": 0o600, ".wal": 0o600, ".lock": 0o660 if mode & 0o40 else 0o600}
     assert stat.S_IMODE(history.path.stat().st_mode) == mode

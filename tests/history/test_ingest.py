@@ -17,11 +17,6 @@ from tests.support import assert_same, only, random_log, refused, write
 HEADER = "model,run,y_true,y_pred\n"
 
 
-@pytest.fixture
-def history():
-    return be.History("history.duckdb")
-
-
 def sizes(history):
     return dict(history.sql("SELECT model || '/' || run, n FROM summary").rows())
 

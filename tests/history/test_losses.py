@@ -1,4 +1,4 @@
-"""An ingest never loses what the history holds, and `replace` and `restore` do what they say."""
+"""An ingest never loses what the history holds."""
 
 import gzip
 import os
@@ -8,37 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-import batcheval as be
 from batcheval.history import growth, plan, recount
-from tests.support import assert_same, refused, write
+from tests.history.nightly import HEADER, append, paired, scores, stale
+from tests.support import refused, write
 
-HEADER = "model,run,id,y_true,y_pred\n"
 SWAPPED = {1: "a", 2: "b", 3: "a", 4: "b"}
-
-
-@pytest.fixture
-def history():
-    return be.History("history.duckdb")
-
-
-def scores(history):
-    rows = history.sql("SELECT model || '/' || run, n, accuracy FROM summary").rows()
-    return {name: (n, accuracy) for name, n, accuracy in rows}
-
-
-def paired(history):
-    query = "SELECT run, n FROM comparison WHERE paired AND metric = 'accuracy'"
-    return dict(history.sql(query).rows())
-
-
-def stale(history):
-    return history.sql("SELECT model || '/' || run FROM runs WHERE stale").to_series().to_list()
-
-
-def append(path, text):
-    with open(path, "a") as file:
-        file.write(text)
-    return path
 
 
 def during_the_count(monkeypatch, module, deed):
@@ -214,83 +188,6 @@ def test_a_long_header_has_no_old_log_read_again(history, monkeypatch):
     assert len(scores(history)) == 2
 
 
-def test_replace_makes_a_run_what_the_sources_hold(history):
-    bad = write("logs/p.csv", HEADER + "m,r,1,x,y\nm,other,1,x,y\n")
-    fix = write("fix/p.csv", HEADER + "m,r,2,x,x\n")
-    history.ingest(bad)
-    for sources, expected in (([fix], (1, 1)), ([bad], (1, 0)), ([bad, fix], (2, 0.5))):
-        history.ingest(sources, on_overlap="replace")
-        history.ingest([bad, fix])
-        assert scores(history) == {"m/other": (1, 0), "m/r": expected}
-
-
-def test_replace_goes_to_any_version_of_a_log(history):
-    versions = [HEADER + "m,r,1,x,x\n" * rows for rows in (1, 2, 3)]
-    for text in versions:
-        history.ingest(write("p.csv", text))
-    for rows in (1, 3, 2):
-        history.ingest(write("p.csv", versions[rows - 1]), on_overlap="replace")
-        assert scores(history) == {"m/r": (rows, 1)}
-    history.ingest([write("copy.csv", versions[0]), "p.csv"], on_overlap="replace")
-    assert scores(history) == {"m/r": (2, 1)}
-
-
-def test_replace_takes_no_label_from_a_run_whose_logs_are_as_they_were(history, caplog):
-    rows = "model,run,id,y_pred\na,{0},{1},x\nb,{0},{1},x\na,{0},{2},x\nb,{0},{2},{3}\n"
-    write("logs/1.csv", rows.format("d1", 1, 2, "y"))
-    write("logs/2.csv", rows.format("d2", 3, 4, "y"))
-    history.ingest("logs", truth=write("t.csv", "id,y\n1,x\n2,y\n3,x\n4,y\n"), baseline="a")
-    write("t.csv", "id,y\n4,y\n")
-    write("logs/2.csv", rows.format("d2", 3, 4, "x"))
-    history.ingest("logs", on_overlap="replace")
-    assert (scores(history)["b/d1"], scores(history)["b/d2"]) == ((2, 1), (1, 0))
-    assert (paired(history), stale(history)) == ({"d1": 2, "d2": 1}, ["a/d1", "b/d1"])
-    assert "Replacing leaves d2 with 2 labelled rows in place of 4." in caplog.text
-    history.forget(run="d1")
-    history.ingest("logs", restore=True)
-    assert (scores(history)["b/d1"], stale(history)) == ((0, None), [])
-
-
-def test_a_correction_beside_its_original_counts_once(history):
-    history.ingest(write("logs/a.csv", HEADER + "m,r,1,x,y\nm,r,2,y,x\n"))
-    write("logs/b.csv", HEADER + "m,r,1,x,x\nm,r,2,y,y\n")
-    with refused("b.csv has the same ids and labels"):
-        history.ingest("logs")
-    history.ingest("logs", duplicates="last")
-    assert scores(history) == {"m/r": (2, 1)}
-
-
-def test_replace_applies_options_that_came_later(history):
-    history.ingest(write("a.csv", HEADER + "m,r,1,x,y\nm,r,1,x,x\n"))
-    history.ingest("a.csv", duplicates="last", on_overlap="replace")
-    assert scores(history) == {"m/r": (1, 1)}
-
-
-def test_rows_appended_after_a_correction_are_a_question(history):
-    history.ingest(log := write("p.csv", HEADER + "m,r,1,x,y\n"))
-    history.ingest(write("fix.csv", HEADER + "m,r,1,x,x\n"), on_overlap="replace")
-    history.ingest(append(log, "m,next,1,x,x\n"))
-    assert scores(history) == {"m/next": (1, 1), "m/r": (1, 1)}
-    with refused("p.csv has rows for model 'm' in run 'r', appended after a correction"):
-        history.ingest(append(log, "m,r,2,x,x\n"))
-
-
-@pytest.mark.parametrize("then", ["replaced", "grown"])
-def test_restore_brings_back_a_run_from_any_log_that_is_there(history, then):
-    first = HEADER + "m,r,1,x,x\n"
-    history.ingest(write("first.csv", first))
-    later = write("later.csv", (first if then == "grown" else HEADER) + "m,r,2,x,y\n")
-    history.ingest(later, on_overlap="replace" if then == "replaced" else None)
-    expected = scores(history)
-    history.forget(run="r")
-    history.ingest("first.csv", restore=True)
-    assert scores(history) == expected
-    history.forget(run="r")
-    os.remove(later)
-    assert history.ingest("first.csv", restore=True).restored == (("m", "r"),)
-    assert (scores(history), stale(history)) == ({"m/r": (1, 1)}, [])
-
-
 @pytest.mark.parametrize(
     ("table", "loses", "what"),
     [
@@ -315,56 +212,3 @@ def test_a_commit_that_would_lose_anything_is_refused(history, monkeypatch, tabl
     with refused("would lose", f"{what} in run 'r'. Nothing was written."):
         history.ingest(write("c.csv", HEADER + rows.format("c")))
     assert history.path.read_bytes() == before
-
-
-TEXTS = {
-    "csv": 'note,run,y_true,y_pred,p\nok,r1,café,café,0.9\n"two\nlines",r1,thé,café,1e-1\n'
-    "x,r10,thé,thé,0.25\n",
-    "run last": "id,y_true,y_pred,p,run\r\n1,10,10,0.5,r1\r\n2,10,1,0.5,r10\r\n",
-    "jsonl": '{"run":"r1","y_true":"thé","y_pred":"café","p":0.5}\n',
-    "json": '[\n{"run":"r1",\n"y_true":"thé","y_pred":"café","p":0.5}\n]\n',
-}
-
-
-@pytest.mark.parametrize("form", TEXTS)
-def test_a_live_log_waits_wherever_it_rests(history, form):
-    text, options = TEXTS[form].encode(), {"y_score": "p"}
-    options["positive"] = "10" if form == "run last" else "café"
-    # Resting after a line break inside quotes looks just like a finished file with a stray quote.
-    ends = [end for end in range(0, len(text), 2) if not text[:end].endswith(b'"two\n')]
-    for end in ends:
-        history.ingest(write("live.txt", text[:end]), dry_run=end % 14 != 12, **options)
-    history.ingest(write("live.txt", text), **options)
-    expected = be.evaluate("live.txt", **options)
-    assert_same(history.sql("FROM counts"), expected.counts())
-    assert_same(history.sql("FROM auc").drop("roc_auc_error"), expected.auc())
-
-
-@pytest.mark.parametrize("blank", [b"", b"\n", b"\xef\xbb\xbf", gzip.compress(b"")])
-def test_a_blank_log_waits_and_is_named(history, blank, caplog):
-    assert history.ingest(write("logs/live.csv", blank)).new_logs == 0
-    write("logs/whole.csv", HEADER + "m,r,1,x,x")
-    history.ingest("logs")
-    assert scores(history) == {"m/r": (1, 1)}
-    assert "left for next time: logs/live.csv" in caplog.text
-
-
-def test_a_truth_that_rests_in_a_line_gives_its_whole_ones(history):
-    log = write("p.csv", "run,id,y_pred\nr,1,x\nr,22,x\n")
-    history.ingest(log, truth=write("t.csv", "id,y_true\n1,x\n2"))
-    assert scores(history) == {"model/r": (1, 1)}
-    append("t.csv", "2,y\n")
-    history.ingest(log)
-    assert scores(history) == {"model/r": (2, 0.5)}
-
-
-def test_a_last_line_that_was_counted_waits_while_it_goes_on(history):
-    write("p.csv", "run,y_true,p\nr,1,0.9\nr,0,1")
-    for more, accuracy in (("", 0.5), ("e", 0.5), ("-1\n", 1)):
-        history.ingest(append("p.csv", more), y_score="p")
-        assert scores(history) == {"model/r": (2, accuracy)}
-
-
-def test_a_fault_above_an_unfinished_line_is_still_an_error(history):
-    with refused("line 2"):
-        history.ingest(write("p.csv", HEADER + "m,r\nm,r,1,x,x\nm,r"))
