@@ -101,40 +101,28 @@ class Recount:
         self._carry_unpredicted(cells, rest, added)
         self._announce_losses(rows, due.replaced)
 
-        # Each model that is counted, beside each of its run's baselines that has rows there.
-        partners = runs_in(concerned).join(baselines, on="run", nulls_equal=True)
-        partners = _with_baseline_in(partners, due.live).filter(
-            pl.col("model").ne_missing(pl.col("baseline"))
-        )
+        partners = _partners(concerned, baselines, due.live)
         # Without ids, a pair is two columns of one log.
         apart = _with_baseline_in(partners, lost) if job.plan.ids else partners.clear()
         renewed = self._take_pairs(pairs, rows, besides(matching(partners, whole), apart, _PAIR))
-        self._add_pairs(pairs, rows, rest, added, besides(partners, renewed, _PAIR))
-
         behind = besides(partners, renewed, _PAIR)
-        new_partner = _with_baseline_in(behind, due.arrived) if job.plan.ids else behind.clear()
-        has_more = pl.col("labels") > pl.col("labelled") + pl.col("unpredicted")
-        awaiting = _totals(cells, RUN).join(due.relabelled, on="run", nulls_equal=True)
-        # A row that `where` drops for lack of its truth leaves no trace.
-        may_wait = (pl.col("awaiting") > 0) | job.plan.filters_after_join
-        awaiting = awaiting.filter(may_wait, has_more.fill_null(True))
-        change.runs["stale"] = runs_in(
-            besides(fewer, lost),
-            unsettled,
-            matching(lost, change.of("restored")),
-            matching(lost, due.corrected, "run"),
-            matching(lost, awaiting),
+        self._add_pairs(pairs, rows, rest, added, behind)
+
+        lacking_labels = runs_in(besides(fewer, lost), _missing_labels(lost, cells, due, job.plan))
+        lacking_pairs = runs_in(
             matching(behind, due.unpaired, "run"),
             matching(behind, changed),
             matching(apart, due.arrived),
-            new_partner,
+            _with_baseline_in(behind, due.arrived) if job.plan.ids else NO_RUNS,
         )
-        # `where` may have left nothing of a run.
-        change.runs["added"] = matching(
-            change.runs["added"], as_text(runs_in(rows.get("cells", _NO_CELLS)))
-        )
+        lacking_rows = runs_in(unsettled, matching(lost, change.of("restored")))
         rescored = runs_in(changed, matching(matching(whole, cells), due.unpaired, "run"))
-        change.runs["rescored"] = besides(rescored, change.of("added", "extended", "replaced"))
+        change.runs |= {
+            # `where` may have left nothing of a run.
+            "added": matching(change.runs["added"], as_text(runs_in(rows.get("cells", _NO_CELLS)))),
+            "rescored": besides(rescored, change.of("added", "extended", "replaced")),
+            "stale": runs_in(lacking_labels, lacking_pairs, lacking_rows),
+        }
         change.recounted, change.fresh = runs_in(concerned), besides(whole, behind)
 
     def _stored(self, table: str, runs: pl.DataFrame) -> pl.DataFrame:
@@ -245,6 +233,22 @@ class Recount:
         )
         still = left.filter(pl.col("unpredicted") > 0)
         self._change.take({"cells": still}, left.select(HELD), ["cells"])
+
+
+def _missing_labels(lost: pl.DataFrame, cells: pl.DataFrame, due: Due, plan: Plan) -> pl.DataFrame:
+    """Of the runs with a log that is gone, those for which the truth has news."""
+    has_more = pl.col("labels") > pl.col("labelled") + pl.col("unpredicted")
+    # A row that `where` drops for lack of its truth leaves no trace.
+    may_wait = (pl.col("awaiting") > 0) | plan.filters_after_join
+    totals = _totals(cells, RUN).join(due.relabelled, on="run", nulls_equal=True)
+    awaiting = totals.filter(may_wait, has_more.fill_null(True))
+    return runs_in(matching(lost, due.corrected, "run"), matching(lost, awaiting))
+
+
+def _partners(holdings: pl.DataFrame, baselines: pl.DataFrame, live: pl.DataFrame) -> pl.DataFrame:
+    """Each model's run, beside each of that run's baselines that has rows there."""
+    pairs = runs_in(holdings).join(baselines, on="run", nulls_equal=True)
+    return _with_baseline_in(pairs, live).filter(pl.col("model").ne_missing(pl.col("baseline")))
 
 
 def _with_baseline_in(pairs: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
