@@ -80,7 +80,8 @@ def _parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
     lengths: Lengths = Counter()
     blanks: Sides = {}
     options, among_words = job.plan.options, False
-    keys = ["model", "run", *options.by]
+    # Slices matter before they are counted only where a row may give way to another.
+    keys = ["model", "run", *(options.by if options.duplicates else ())]
     seen: dict[str, list[pl.DataFrame]] = defaultdict(list)
     with Spill(_bucket) as spill:
         for side, logs, plan in (
@@ -130,11 +131,21 @@ def _pieces(
         pieces = [
             replace(piece, rows=piece.rows.drop(TIME, strict=False)) for piece in rows.factored()
         ]
-        if not plan.is_truth:
-            check_limits(pieces[0].kinds.select(pl.col("^y_(true|pred)$")), plan.options)
+        check_limits(pieces[0].kinds.select(pl.col("^y_(true|pred)$")), plan.options)
         return rows, pieces
 
+    # The groups so far, unless a join has yet to say which of these rows count.
+    is_final = not (plan.is_truth or plan.filters_after_join)
+    groups: list[pl.DataFrame] = []
+    check_at = plan.options.max_groups
     for rows, pieces in scan(logs, plan, factored):
+        for kinds in (piece.kinds for piece in pieces if is_final):
+            kept = kinds.filter(KEPT) if KEPT in kinds.columns else kinds
+            groups.append(kept.select(named("model", "run", *plan.slices)))
+        if sum(map(len, groups)) > check_at:
+            groups = [pl.concat(groups).unique()]
+            check_limits(groups[0], plan.options)
+            check_at = max(check_at, 2 * groups[0].height)
         (notes.truth_roles if plan.is_truth else notes.roles).add(rows.roles)
         owner = None if plan.is_truth else _file_of(rows.log)
         start = lengths[owner]

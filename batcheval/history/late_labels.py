@@ -8,6 +8,7 @@ import duckdb
 import polars as pl
 
 from batcheval.counting.job import Job
+from batcheval.counting.raw import check_limits
 from batcheval.logs.log import Log
 from batcheval.logs.predicate import OFFLINE, registered
 from batcheval.logs.rows import Rows
@@ -41,6 +42,7 @@ def checksums(job: Job) -> pl.DataFrame:
     sums = []
     with duckdb.connect(config=OFFLINE | {"threads": options.cores}) as engine:
         for lines in scan(job.truth, plan, _as_lines):
+            check_limits(lines.select("y_true"), options)
             if is_ordered:
                 lines, before = _numbered(lines, before)
             with registered(engine, "lines", lines):

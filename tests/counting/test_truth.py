@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batcheval as be
-from batcheval.counting import spill
+from batcheval.counting import examples, spill
 from tests.support import assert_same, cells, only, random_log, refused, write
 
 LOG = pl.DataFrame({"id": [1, 2, 3], "y_pred": ["a", "b", "b"]})
@@ -241,3 +241,11 @@ def test_counts_are_compared_unpaired_whatever_happens_to_duplicates():
     log = {"model": ["a", "b"], "id": [1, 1], "y_true": [1, 1], "y_pred": [1, 0], "k": [5, 900]}
     compared = be.evaluate(log, count="k", baseline="a", duplicates="first").compare("accuracy")
     assert compared["paired"].to_list() == [False]
+
+
+def test_too_many_groups_or_classes_are_refused_before_any_join(monkeypatch):
+    monkeypatch.setattr(examples, "with_one_spelling", None)
+    with refused("more than 2 groups"):
+        be.evaluate(LOG.with_columns(user="id"), truth=TRUTH, by="user", max_groups=2)
+    with refused("more than 2 classes in y_true"):
+        be.evaluate(LOG, truth=TRUTH.with_columns(y_true="id"), max_classes=2)
