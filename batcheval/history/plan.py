@@ -69,6 +69,9 @@ class Planner:
         self._change = Change(self.ledger, json.loads(json.dumps(facts)))
         # Known logs that hold nothing, since a longer version took their place.
         self._passed_over: set[int] = set()
+        # The logs that count in this call, and the known ones whose holdings are found anew.
+        self._called: set[int] = set()
+        self._reread: set[int] = set()
 
     def _table(self, query: str, blank: pl.DataFrame) -> pl.DataFrame:
         return self._store.frame(query) if self._store else blank
@@ -151,7 +154,10 @@ class Planner:
         )
         self._passed_over -= growth.beginnings.keys()
         self._change.new_logs = len({*ledger.new, *growth.beginnings} - self._passed_over)
-        return list(filter(None, map(ledger.find, sorted({*ledger.new, *growth.mended}))))
+        self._called = {*ledger.seen.keys() - growth.contained, *growth.beginnings.values()}
+        # An earlier release may have put a log's rows into other runs.
+        self._reread = growth.mended | (self._called & held if self._replaces else set())
+        return list(filter(None, map(ledger.find, sorted({*ledger.new, *self._reread}))))
 
     def _new_rows(self, cells: pl.DataFrame) -> int:
         is_new = cells[LOG].is_in(list(self.ledger.new.keys() - self._passed_over))
@@ -161,8 +167,7 @@ class Planner:
         """Settles which holdings count from now on."""
         change = self._change
         forgotten = self._table("SELECT model, run FROM _store.states WHERE forgotten", NO_RUNS)
-        growth = change.growth
-        called = {*self.ledger.seen.keys() - growth.contained, *growth.beginnings.values()}
+        called = self._called
         holdings = self._joined(old, found, forgotten)
         offered = runs_in(of_logs(holdings, called))
         restored = matching(forgotten, offered) if self._restores else NO_RUNS
@@ -183,13 +188,13 @@ class Planner:
             "extended": besides(runs_in(matching(arrived, before), mended), replaced),
             "replaced": replaced,
             "restored": restored,
-            "forgotten": matching(left_out, found),
+            "forgotten": matching(left_out, besides(found, old, HELD)),
         }
         change.deletions += [(table, left.select(HELD)) for table in COUNT_TABLES]
         change.deletions.append(("pairs", replaced.select("run", baseline="model")))
         # A later row of an id may have no label where the row that it overrides had one.
         overrides = self._options.duplicates in ("first", "last") and not self._truth
-        change.may_shrink = runs_in(replacing, mended, arrived if overrides else NO_RUNS)
+        change.may_shrink = runs_in(replacing, replaced, mended, arrived if overrides else NO_RUNS)
 
         stale = self._table("SELECT model, run FROM _store.states WHERE stale", NO_RUNS)
         found_again = of_logs(live, called if self._restores else self.ledger.returned)
@@ -214,17 +219,14 @@ class Planner:
             whole = self.ledger.new.keys() - growth.beginnings.keys() - self._passed_over
             overlap.refuse_overlaps(old, of_logs(besides(found, forgotten), whole), self.ledger)
         inactive = pl.concat([old.filter("replaced"), of_logs(found, self._passed_over)])
-        unmended = besides(old, of_logs(old, growth.mended), HELD)
-        return overlap.flagged(pl.concat([unmended, found]), inactive, True)
+        kept = besides(old, of_logs(old, self._reread), HELD)
+        return overlap.flagged(pl.concat([kept, found]), inactive, True)
 
     def _with_baselines(self, due: Due) -> Due:
         """Gives this call's baselines to its runs, and to its old runs that had none until now."""
         given = self._table("FROM _store.run_baselines", _BASELINES)
         names = pl.DataFrame({"baseline": pl.Series(self._options.baseline, dtype=pl.String)})
-        called = (
-            {*self.ledger.seen, *self._change.growth.beginnings.values()} if names.height else ()
-        )
-        late = besides(of_logs(due.live, called), given, "run")
+        late = besides(of_logs(due.live, self._called if names.height else ()), given, "run")
         runs = pl.concat([due.arrived, late]).select("run").unique(maintain_order=True)
         added = runs.join(names, how="cross", maintain_order="left_right")
         self._change.whole["run_baselines"] = pl.concat([given, added]).unique(maintain_order=True)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from batcheval.logs import times
 from tests.history.nightly import HEADER, append, paired, scores, stale
 from tests.support import refused, write
 
@@ -58,6 +59,20 @@ def test_replace_applies_options_that_came_later(history):
     history.ingest(write("a.csv", HEADER + "m,r,1,x,y\nm,r,1,x,x\n"))
     history.ingest("a.csv", duplicates="last", on_overlap="replace")
     assert scores(history) == {"m/r": (1, 1)}
+
+
+def test_replace_moves_rows_that_an_earlier_release_put_into_another_run(history, monkeypatch):
+    log = write("a.csv", "at,y_true,y_pred\n2026-11-01T05:30Z,x,x\n2026-11-01T06:30Z,x,y\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(times, "times_and_runs", by_the_wall_clock)
+        history.ingest(log, time="at", every="hour", timezone="America/New_York")
+    history.ingest(log, on_overlap="replace")
+    assert list(scores(history).values()) == [(1, 1), (1, 0)]
+
+
+def by_the_wall_clock(column, options, day_first):
+    when = times.local_times(column, options, day_first)
+    return when, times.runs_of(when, options.every)
 
 
 def test_rows_appended_after_a_correction_are_a_question(history):

@@ -80,10 +80,10 @@ class Nights(RuleBasedStateMachine):
         for row in self.in_file(name):
             row.file = None
 
-    @precondition(lambda self: self.has_truth and self.labels.keys() - self.expired)
+    @precondition(lambda self: self.has_truth and self.open_examples())
     @rule(place=PLACE, label=LABEL)
     def label_or_correct(self, place, label):
-        self.labels[pick(self.labels.keys() - self.expired, place)] = label
+        self.labels[pick(self.open_examples(), place)] = label
         self.ingest()
 
     @precondition(lambda self: self.has_truth)
@@ -165,6 +165,11 @@ class Nights(RuleBasedStateMachine):
 
     def in_file(self, name):
         return [row for row in self.rows if row.file == name]
+
+    def open_examples(self):
+        """Counts cannot show a new label that comes as an old one of its run leaves the truth."""
+        closed = {row.logged["run"] for row in self.rows if row.logged["id"] in self.expired}
+        return {row.logged["id"] for row in self.rows if row.logged["run"] not in closed}
 
     def rotated(self):
         return {row.file for row in self.rows if row.file} - {*self.live.values()}
