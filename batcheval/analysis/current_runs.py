@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from batcheval.analysis.overview import only_runs
-from batcheval.logs.times import date_of, now
+from batcheval.logs.times import PERIOD_LENGTHS, date_of, now
 from batcheval.options import Options
 
 # Each model's last run, and that run's time if it is known.
@@ -14,7 +14,6 @@ LastRuns = Mapping[str | None, tuple[str | None, datetime | None]]
 
 # A run may be named in any zone, and the farthest is this much ahead of UTC.
 _ZONE_ALLOWANCE = timedelta(hours=14)
-_LENGTHS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 # A run is cut short if it has under this share of the median labelled rows of so many before it.
 _LEAST_SHARE, _USUAL_RUNS = 0.5, 7
 
@@ -53,7 +52,7 @@ def _current_runs(runs: pl.DataFrame, options: Options) -> pl.DataFrame:
 def _length(options: Options) -> pl.Expr:
     """How long a run lasts: as `every` says, or else as exact as its name is."""
     if options.time or options.every:
-        return pl.lit(_LENGTHS[options.every or "day"])
+        return pl.lit(PERIOD_LENGTHS[options.every or "day"])
     run = pl.col("run")
     return pl.coalesce(
         pl.when(run.str.contains(r"^\d{4}.\d\d$")).then(pl.lit("1mo")),

@@ -101,7 +101,7 @@ class Change:
     def rejoin(self) -> None:
         """A log that has grown keeps its number, and so its place among the others."""
         if (growth := self.growth).beginnings:
-            number = pl.col("log").replace(growth.beginnings)
+            number = growth.rejoined_log
             self.additions = [(table, rows.with_columns(number)) for table, rows in self.additions]
             self.whole["holdings"] = rejoined(self.whole["holdings"], growth)
             self.ledger.swap(growth.beginnings)

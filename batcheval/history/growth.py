@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from batcheval.errors import notice, printable
 from batcheval.history.digests import MARK_LENGTH, START_BYTES, Entry, content, digests, opened
 from batcheval.history.ledger import Ledger
@@ -25,6 +27,11 @@ class Growth:
     mended: set[int] = field(default_factory=set)
     # Logs of this call that are the beginning of a longer one.
     contained: set[int] = field(default_factory=set)
+
+    @property
+    def rejoined_log(self) -> pl.Expr:
+        """The `log` column, with each tail under the number of its beginning."""
+        return pl.col("log").replace(self.beginnings)
 
 
 def find_growth(
@@ -113,9 +120,9 @@ def _end_in_text(log: Log, length: int, plan: Plan) -> tuple[int, bool, bool]:
     end, last = 0, b""
     for chunk in Text(log._replace(length=length), plan.options).chunks():
         end, last = end + len(chunk), chunk[-1:] or last
-    skip, after = end, b""
-    for chunk in Text(log, plan.options).chunks():
-        skip, after = max(skip - len(chunk), 0), after + chunk[skip:]
+    after = b""
+    for chunk in Text(log, plan.options).chunks_from(end):
+        after += chunk
         if after and not after.isspace():
             break
     return end, last not in b"\r\n" and after[:1] not in b"\r\n", bool(after.strip())

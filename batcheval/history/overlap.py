@@ -96,7 +96,7 @@ def refuse_more_of_replaced(
     old: pl.DataFrame, tails: pl.DataFrame, growth: Growth, ledger: Ledger
 ) -> None:
     """A log counts for a run whole or not at all."""
-    as_grown = tails.with_columns(tail="log", log=pl.col("log").replace(growth.beginnings))
+    as_grown = tails.with_columns(tail="log", log=growth.rejoined_log)
     if (clashes := matching(as_grown, old.filter("replaced"), HELD)).height:
         raise _overlap(
             clashes.with_columns(log="tail"),
@@ -130,7 +130,7 @@ def replaced_by(
 def rejoined(holdings: pl.DataFrame, growth: Growth) -> pl.DataFrame:
     """With each tail under the number of its beginning."""
     return (
-        holdings.with_columns(pl.col("log").replace(growth.beginnings))
+        holdings.with_columns(growth.rejoined_log)
         .group_by(HELD, maintain_order=True)
         .agg(pl.min("first_time"), pl.max("last_time"), pl.col("replaced").any())
     )

@@ -120,7 +120,7 @@ class Planner:
     def _refuse_copies(self, due: Due, plan: Plan) -> None:
         """A compaction or a correction may come nights after the logs that it repeats."""
         # The two parts of a log that has grown are one log.
-        number = pl.col("log").replace(self._change.growth.beginnings)
+        number = self._change.growth.rejoined_log
         shared = matching(due.live, due.arrived).filter(number.n_unique().over(RUN) > 1)
         if shared.is_empty():
             return

@@ -11,12 +11,12 @@ import polars as pl
 
 from batcheval.errors import InputError, option, printable, quote
 from batcheval.logs.coded import distinct, recode
+from batcheval.logs.values import BOOLEAN_NAMES
 
 _ODD_SPACE = re.compile(r"[^\S\x00-\x7f]")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(?::00(?:\.0+)?(?:Z|\+00:00)?)?")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
 def narrow(text: str) -> str:
@@ -38,11 +38,11 @@ def _form(raw: str, folds: bool) -> str:
             return whole[1]
         if time := _TIME.fullmatch(name):
             name = f"{time[1]}T{time[2]}".removesuffix("T00:00")
-    return name.casefold() if folds else _BOOLEANS.get(name, name)
+    return name.casefold() if folds else BOOLEAN_NAMES.get(name, name)
 
 
 def _plainness(name: str) -> tuple[int, bool, str]:
-    return len(name), name in _BOOLEANS, name
+    return len(name), name in BOOLEAN_NAMES, name
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from batcheval.logs.values import bad_value
 from batcheval.options import Options
 
 LOCAL = pl.Datetime("us")
-_LENGTHS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
+PERIOD_LENGTHS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 _AGE_HOURS = {"h": 1, "d": 24, "w": 168}
 _NUMBERED = r"^(\d{1,2})[/.-](\d{1,2})[/.-](?:\d{4}|\d\d)\b"
 _DATES = (
@@ -150,7 +150,7 @@ def runs_of(times: pl.Series, every: str | None) -> tuple[pl.Series, pl.Series]:
     else:
         starts = steps.drop_nulls().unique().sort()
         places = steps.rank("dense") - 1
-    moments = (starts.cast(pl.Int64) * unit).cast(LOCAL).dt.truncate(_LENGTHS[every or "day"])
+    moments = (starts.cast(pl.Int64) * unit).cast(LOCAL).dt.truncate(PERIOD_LENGTHS[every or "day"])
     names = moments.dt.to_string(_HOUR_NAME if every == "hour" else "%Y-%m-%d")
     return names.cast(pl.Categorical).extend_constant(None, 1), places.fill_null(len(names))
 

@@ -7,7 +7,7 @@ from batcheval.logs.coded import SMALL, is_coded, recode
 from batcheval.logs.log import NO_VALUE
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+$"
-_BOOLEANS = {text: text.lower() for text in ("True", "TRUE", "False", "FALSE")}
+BOOLEAN_NAMES = {text: text.lower() for text in ("True", "TRUE", "False", "FALSE")}
 _CLEARLY_GROUPED = {
     r"^[+-]?\d{1,3}(,\d{3})+\.\d+$": ",",
     r"^[+-]?\d{1,3}(\.\d{3})+,\d+$": r"\.",
@@ -51,13 +51,13 @@ def may_be_untidy(coded: pl.Series) -> bool:
     if len(coded) >= SMALL:
         return True
     return any(
-        text != text.strip() or text in _BOOLEANS for text in coded.unique().to_list() if text
+        text != text.strip() or text in BOOLEAN_NAMES for text in coded.unique().to_list() if text
     )
 
 
 def tidy_keys(coded: pl.Series) -> pl.Series:
     """As Parquet would hold them: unpadded, and with booleans in one spelling."""
-    return unpadded(coded.cast(pl.String)).replace(_BOOLEANS).cast(pl.Categorical)
+    return unpadded(coded.cast(pl.String)).replace(BOOLEAN_NAMES).cast(pl.Categorical)
 
 
 def unpadded(text: pl.Series) -> pl.Series:
