@@ -14,6 +14,7 @@ _CODINGS = (
 )
 # In fewer rows, a class may well be absent from one column by chance.
 _ENOUGH_ROWS = 20
+_RUN = ["model", "run"]
 
 Coding = tuple[str, str]
 
@@ -31,34 +32,47 @@ def check_stops(labels: Labels) -> None:
 
 
 def check_codings(cells: pl.DataFrame, labels: Labels) -> None:
-    """Each model's predictions, against the classes of the whole truth."""
-    true = labels.true
-    if labels.multilabel or not 0 < len(true) <= 2 or len(labels.classes.categories) == len(true):
+    """Each model's predictions, against the classes of the whole truth and of each run's."""
+    if labels.multilabel or not 0 < len(labels.true) <= 4 or len(labels.classes.categories) <= 2:
         return
     given = cells.filter(~pl.col("y_pred").cast(pl.String).str.starts_with(SCORED))
     y_true, y_pred = labels.apply([given["y_true"], given["y_pred"]])
-    models = (
-        pl.DataFrame([given["model"].cast(pl.String), y_pred, given["n"] * y_true.is_not_null()])
-        .drop_nulls("y_pred")
-        .group_by("model")
-        .agg(pl.col("y_pred").unique().sort(), pl.sum("n"))
-    )
-    suspects = models.filter(pl.col("y_pred").list.len() <= 2).sort("n", "model", descending=True)
-    for model, classes, rows in suspects.unique("y_pred", keep="first", maintain_order=True).rows():
-        predicted = frozenset(classes)
-        if _is_other_coding(predicted, rows, labels):
-            whose = f" of {quote(model)}" if models.height > 1 else ""
+    given = given.select(
+        pl.col("model", "run").cast(pl.String), y_true, y_pred, given["n"] * y_true.is_not_null()
+    ).drop_nulls("y_pred")
+    sets = pl.col("y_true", "y_pred").drop_nulls().unique().sort()
+    models, runs = (given.group_by(keys).agg(sets, pl.sum("n")) for keys in ("model", _RUN))
+    suspects = models.with_columns(y_true=pl.lit(sorted(labels.true), pl.List(labels.classes)))
+    suspects = pl.concat([suspects, _changed_midway(runs)], how="diagonal")
+    suspects = suspects.filter(pl.col("y_true").list.len() <= 2, pl.col("y_pred").list.len() <= 2)
+    suspects = suspects.sort(pl.col("run").is_null(), "n", *_RUN, descending=True)
+    for row in suspects.unique(["y_true", "y_pred"], keep="first", maintain_order=True).to_dicts():
+        true, predicted = frozenset(row["y_true"]), frozenset(row["y_pred"])
+        if _is_other_coding(true, predicted, row["n"], labels):
+            whose = f" of {quote(row['model'])}" * (models.height > 1)
+            when = f" in run {quote(row['run'])}" * (row["run"] is not None)
             raise InputError(
                 f"The true labels ({listing(sorted(true))}) and the predictions{whose}"
-                f" ({listing(classes)}) look like two codings of two classes."
+                f" ({listing(row['y_pred'])}){when} look like two codings of two classes."
                 f" {_remedy(true, predicted)} If they are different classes, list them all in"
                 f" {option('labels')}."
             )
 
 
-def _is_other_coding(predicted: frozenset[str], rows: int, labels: Labels) -> bool:
-    true, every = labels.true, labels.true | predicted
+def _changed_midway(runs: pl.DataFrame) -> pl.DataFrame:
+    """The runs to judge alone: none, if one column of any run shows three classes."""
+    true, predicted = pl.col("y_true").list.len(), pl.col("y_pred").list.len()
+    is_binary = (true.max() <= 2) & (predicted.max().over("model") <= 2)
+    return runs.filter(is_binary, true == 2, predicted == 2, pl.col("n") >= _ENOUGH_ROWS)
+
+
+def _is_other_coding(
+    true: frozenset[str], predicted: frozenset[str], rows: int, labels: Labels
+) -> bool:
+    every = true | predicted
     if len(every) <= 2 or true ^ predicted <= set(labels.covered):
+        return False
+    if len(labels.true) > 2 and every <= labels.known:
         return False
     are_pairs = len(true) == len(predicted)
     if _coding_of(true) and _coding_of(predicted):

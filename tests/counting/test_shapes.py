@@ -153,6 +153,17 @@ def test_one_model_among_several_may_have_its_own_coding():
     assert cells(log, y_pred=["tree", "svm"], rename={-1: 0}) == {("0", "0"): 2, ("1", "1"): 2}
 
 
+@pytest.mark.parametrize(("y_true", "y_pred"), [([0, 1], [-1, 1]), ([-1, 1], [0, 1])])
+def test_a_coding_that_changes_between_runs_is_refused(y_true, y_pred):
+    log = {"run": [*"a" * 20, *"b" * 20], "y_true": [0, 1] * 10 + y_true * 10}
+    log["y_pred"] = [0, 1] * 10 + y_pred * 10
+    with refused("in run 'b' look like two codings"):
+        be.evaluate(log)
+    assert be.evaluate(log, rename={-1: 0}).summary()["accuracy"].to_list() == [1, 1]
+    log["y_pred"][0] = -1
+    assert be.evaluate(log).summary()["accuracy"].to_list() == [0.95, 0.5]
+
+
 def night(run, y_true, y_pred):
     records = ({"run": run, "y_true": y, "y_pred": p} for y, p in zip(y_true, y_pred, strict=True))
     return write(f"{run}.jsonl", "\n".join(map(json.dumps, records)))
