@@ -140,6 +140,17 @@ def open_whole(log: Log) -> Any:
 
 
 def open_ipc(log: Log) -> Reader:
+    try:
+        return _open_ipc(log)
+    except TypeError:
+        # Once pandas has registered its Arrow types, it fails on the bins that it saved itself.
+        raise log.error(
+            "has a column that pandas cannot read back from Arrow files, such as the bins of"
+            " pandas.cut. Save that column as text, or the log as Parquet."
+        ) from None
+
+
+def _open_ipc(log: Log) -> Reader:
     with Content(log) as content:
         is_file = content.read(6) == b"ARROW1"
     if is_file:

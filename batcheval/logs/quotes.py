@@ -59,7 +59,8 @@ def rows_in_quotes(
     """The records of several lines that could as well be a row a line.
 
     Each line has a row's width. Prose has commas in any number, so unless tabs separate the
-    fields, the first two must also look like rows where the `labels` are, which are given by place.
+    fields, the first two must also look like rows: with no space after a separator, or with known
+    values where the `labels` are, which are given by place.
     """
     text, field, mark = _as_text(data), _field(separator), _mark(separator)
     known = pl.concat(column.cast(pl.String) for column in labels.values()).unique().implode()
@@ -68,11 +69,11 @@ def rows_in_quotes(
         return line.str.count_matches(separator, literal=True) == width - 1
 
     def is_row(line: pl.Expr) -> pl.Expr:
-        fields, is_like = line.str.strip_chars("\r").str.split(separator), is_full(line)
+        fields, is_like = line.str.strip_chars("\r").str.split(separator), pl.lit(True)
         for place in labels if separator != "\t" else ():
             value = fields.list.get(place, null_on_oob=True)
             is_like &= value.is_in(known) | value.cast(pl.Float64, strict=False).is_not_null()
-        return is_like
+        return is_full(line) & (is_like | ~line.str.contains(separator + " ", literal=True))
 
     # Cutting the text into records is slow, so first the lines are found that could begin one.
     line, is_filled = pl.col("line"), pl.element().str.len_bytes() > 1

@@ -100,6 +100,12 @@ def test_bins_in_an_arrow_table_are_named():
     assert groups(table, "run") == {"(0, 5]": 2, "(5, 9]": 1}
 
 
+def test_bins_that_pandas_cannot_read_back_are_refused_by_name():
+    pd.DataFrame(LABELS | {"run": pd.cut([1, 2, 7], [0, 5, 9])}).to_feather("log.feather")
+    with refused("log.feather", "bins of pandas.cut", "Parquet"):
+        be.evaluate("log.feather")
+
+
 def test_uuids_match_their_text():
     duckdb.sql("SELECT uuid() AS id, range % 2 AS y_pred FROM range(4)").write_parquet("p.parquet")
     duckdb.sql("SELECT id, y_pred AS y_true FROM 'p.parquet'").write_csv("truth.csv")

@@ -205,6 +205,7 @@ def test_line_ends_may_be_of_several_kinds():
     [
         'note,y_true,y_pred\nx,a,b\n"open,a,a\n\nx,b,b\nclose",a,b\n',
         'y_true,y_pred,note\n0,0,x\n1,1,"open\n1,2,close"\n',
+        'y_true,y_pred,note\na,a,x\na,a,"5 in\nrare,other,7"\n',
     ],
 )
 def test_quotes_around_lines_that_could_be_rows_are_refused(content, separator):
