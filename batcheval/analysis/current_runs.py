@@ -22,6 +22,11 @@ def future_starts(zone: str) -> datetime:
     return now(zone) + _ZONE_ALLOWANCE
 
 
+def future_runs(runs: pl.Series, zone: str) -> list[str]:
+    start = future_starts(zone)
+    return [run for run in runs.unique().to_list() if (date_of(run) or start) > start]
+
+
 def gated_runs(runs: pl.DataFrame, options: Options, changed: pl.DataFrame | None) -> pl.DataFrame:
     """The model and run of a history's current runs, and of the `changed` ones that have labels."""
     current = _current_runs(runs, options)

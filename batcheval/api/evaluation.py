@@ -4,8 +4,9 @@ Parts that need NumPy, SciPy or Matplotlib are imported when they are used.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -13,7 +14,7 @@ import polars as pl
 from batcheval.analysis import across_runs as by_run
 from batcheval.analysis import gates
 from batcheval.analysis.baselines import baselines
-from batcheval.analysis.current_runs import gated_runs, last_runs
+from batcheval.analysis.current_runs import future_runs, gated_runs, last_runs
 from batcheval.analysis.findings import findings
 from batcheval.analysis.gates import Checked, Gate
 from batcheval.analysis.overview import Overview, only_runs, overview
@@ -53,6 +54,8 @@ class Evaluation:
     ) -> None:
         self._counts, self._options = counts, options
         self._scores, self._runs = scores, history_runs
+        # The evaluation that this one was pooled or reweighted from, and how.
+        self._made: tuple[Evaluation, Callable[[Evaluation], Evaluation]] | None = None
         self.columns = columns
         """The columns of the logs that played each role."""
 
@@ -174,12 +177,16 @@ class Evaluation:
         """Counts added up over these keys. A slice column goes; model and run become `all`."""
         if not (chosen := [key for item in keys for key in parse("pool", item, texts)]):
             return self
-        return self._after("pool", chosen, self._counts.pool(chosen))
+        pooled = self._after("pool", chosen, self._counts.pool(chosen))
+        pooled._made = self, methodcaller("pool", chosen)
+        return pooled
 
     def reweight(self, prevalence: Mapping[Any, float]) -> Evaluation:
         """The same models under other proportions of the true classes. `n` does not change."""
         counts = self._counts.reweight(parse("prevalence", prevalence, shares))
-        return self._after("reweight", (), counts)
+        reweighted = self._after("reweight", (), counts)
+        reweighted._made = self, methodcaller("reweight", prevalence)
+        return reweighted
 
     def check(self, *rules: Gate | str, **gate: Any) -> Checked:
         """Test gates. Text is the `require` of a gate whose other fields are the keywords."""
@@ -324,9 +331,26 @@ class Evaluation:
 
     def _check(self, chosen: Sequence[Gate], changed: pl.DataFrame | None = None) -> Checked:
         """On a history, the `changed` runs are tested besides the current ones."""
-        checked = ((item, self.pool(item.pool)._gated_table(item, changed)) for item in chosen)
+        pooled = (self.pool(item.pool)._for_gates() for item in chosen)
+        checked = (
+            (item, own._gated_table(item, changed))
+            for item, own in zip(chosen, pooled, strict=True)
+        )
         zone = self._options.timezone
         return gates.check(checked, last_runs(self._groups.groups, self._runs, zone), zone)
+
+    def _for_gates(self) -> Evaluation:
+        """Once pooled, rows that are dated in the future could hide the failure of the others."""
+        return self._without_future() if "run" in self._counts.pooled else self
+
+    def _without_future(self) -> Evaluation:
+        if self._made:
+            origin, step = self._made
+            return self if (present := origin._without_future()) is origin else step(present)
+        if not (runs := future_runs(self._counts.cells["run"], self._options.timezone)):
+            return self
+        counts = self._counts.filter(~pl.col("run").is_in(runs).fill_null(False))
+        return self._after("drop runs", runs, counts) if counts.cells.height else self
 
     def _gated_table(self, gate: Gate, changed: pl.DataFrame | None) -> pl.DataFrame:
         metrics, intervals = gate.wanted()

@@ -50,7 +50,8 @@ class Scores(Protocol):
         """`groups` has the keys of the wanted groups, and a group is its row number."""
 
     def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> Scores:
-        """The scores after the counts were pooled over these keys, or reweighted."""
+        """The scores after the counts were pooled over these keys, lost these runs, or were
+        reweighted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,9 @@ class LogScores:
         return cls(job, counts, _strata(counts).drop("n").with_columns(pl.lit(1.0).alias(_FACTOR)))
 
     def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> LogScores:
+        if step == "drop runs":
+            is_kept = ~pl.col("run").cast(pl.String).is_in(keys).fill_null(False)
+            return replace(self, strata=self.strata.with_columns(pl.when(is_kept).then(_FACTOR)))
         if step == "pool":
             return replace(self, strata=pooled(self.strata, keys))
         by = named(*after.keys, "y_true")
@@ -89,7 +93,11 @@ class LogScores:
             nulls_equal=True,
             maintain_order="left",
         )
-        strata = first.drop("n").hstack([found[_GROUP]]).with_row_index(_STRATUM)
+        strata = (
+            first.drop("n")
+            .hstack([found[_GROUP].set(found[_FACTOR].is_null(), None)])
+            .with_row_index(_STRATUM)
+        )
         factor, threads = found[_FACTOR].to_numpy(), self.job.plan.options.cores
         with Spill(
             lambda piece: look_up((piece.kinds[_GROUP] % BUCKETS).to_numpy(), piece.kind)

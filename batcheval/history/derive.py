@@ -55,7 +55,7 @@ class Deriver:
             for name, rows in self._of_runs(counts, given):
                 self._write(name, rows, some["run"])
         before = store.frame("FROM _store.runs") if not self._is_rebuild else None
-        order = runs.ordered_runs(store)
+        order = runs.ordered_runs(store, self._options.timezone)
         store.run("CREATE OR REPLACE TABLE _store.runs AS FROM new_rows", new_rows=order)
         before = order if before is None else before
         due = _with_new_findings(changed, order, before)

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from batcheval.analysis.current_runs import future_starts
 from batcheval.counting.order import natural
 from batcheval.history.file import Store
 from batcheval.logs.times import date_of
@@ -39,7 +40,7 @@ def placed(table: pl.DataFrame) -> pl.DataFrame:
     ).with_columns(line=pl.int_range(pl.len(), dtype=pl.UInt32))
 
 
-def ordered_runs(store: Store) -> pl.DataFrame:
+def ordered_runs(store: Store, zone: str) -> pl.DataFrame:
     """By date where the name is one; other runs come first, in the order of their arrival."""
     rows = store.frame(_QUERY)
     names = rows.group_by("run").agg(pl.min("arrival"))
@@ -66,7 +67,9 @@ def ordered_runs(store: Store) -> pl.DataFrame:
             .over("model")
         )
 
-    latest = position.filter(has_labels).max().fill_null(position.max()).over("model")
+    is_due = (pl.col("time") <= future_starts(zone)).fill_null(True)
+    tests = (has_labels & is_due, is_due, has_labels, pl.lit(True))
+    latest = pl.coalesce(pl.when(test).then(position).max() for test in tests).over("model")
     return rows.with_columns(
         previous_run=previous("run"), previous_place=previous("place"), is_latest=position == latest
     ).drop("arrival")

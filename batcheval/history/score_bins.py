@@ -69,6 +69,9 @@ class StoredScores:
         )
 
     def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> StoredScores:
+        if step == "drop runs":
+            is_kept = ~pl.col("run").is_in(keys).fill_null(False)
+            return replace(self, bins=self.bins.filter(is_kept), sums=self.sums.filter(is_kept))
         own = [key for key in keys if key in ("model", "run")]
         return replace(
             self,

@@ -111,6 +111,18 @@ def test_a_row_in_the_future_hides_no_failure_and_no_silence():
     assert "future" in only(history.check("accuracy > 0.9").failures)["values"]
 
 
+def test_a_row_in_the_future_is_not_pooled_for_a_gate_nor_the_latest():
+    log = log_of({day(-9): (2, 8), day(400): (99, 0)})
+    log = log.with_columns(p=pl.col("y_pred").cast(pl.Float64))
+    history = be.History("history.duckdb")
+    history.ingest(log, y_score="p")
+    assert history.sql("SELECT run FROM latest").item() == day(-9)
+    for whole in (be.evaluate(log, y_score="p"), be.evaluate(history)):
+        assert whole.pool("run").summary()["n"].item() == 109
+        assert whole.check("n = 10", pool="run")
+        assert whole.pool("run").check("n = 10", table="auc")
+
+
 def test_ingest_gates_what_it_changes_but_not_a_backfill(cli):
     write(
         "batcheval.toml",
