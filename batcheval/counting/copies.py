@@ -21,9 +21,12 @@ _RUN = ["model", "run"]
 _LARGEST = 8
 
 
-def signatures(cells: pl.DataFrame) -> pl.DataFrame:
-    """One row a log, model and run. Rows with no column `n` count once."""
-    content = sorted(set(cells.columns) - {LOG, *_RUN, *MEASURES})
+def signatures(cells: pl.DataFrame, ignoring: Sequence[str] = ("y_pred",)) -> pl.DataFrame:
+    """One row a log, model and run. Rows with no column `n` count once.
+
+    Predictions are left out, so that a corrected log has its original's signature.
+    """
+    content = sorted(set(cells.columns) - {LOG, *_RUN, *MEASURES, *ignoring})
     hashes = pl.lit(cells.select(named(*content)).hash_rows()).cast(pl.Int128)
     signature = hashes * pl.col("n") if "n" in cells.columns else hashes
     return cells.select(LOG, *_RUN, signature=signature).group_by(LOG, *_RUN).sum()
@@ -58,7 +61,7 @@ def refuse_copies(
     find: Callable[[int], Log | None],
     plan: Plan,
     remedy: str,
-    ignoring: Sequence[str] = (),
+    ignoring: Sequence[str] = ("y_pred",),
 ) -> None:
     """`parts` are signatures of counts, and `find` gives each log that can still be read."""
     if not parts or (doubted := _in_doubt(parts)).is_empty():
@@ -70,8 +73,8 @@ def refuse_copies(
 
     def with_ids(rows: Rows) -> pl.DataFrame:
         frame = pl.concat(with_rest(piece.frame()) for piece in rows.factored()).drop_nulls(ID)
-        frame = frame.drop(TIME, *ignoring, strict=False).with_columns(pl.col(ID).cast(pl.Int64))
-        return signatures(frame.filter(plan.keeps(frame)))
+        frame = frame.drop(TIME, strict=False).with_columns(pl.col(ID).cast(pl.Int64))
+        return signatures(frame.filter(plan.keeps(frame)), ignoring)
 
     logs = list(filter(None, map(find, only[LOG].unique().sort())))
     confirmed = _in_doubt(list(scan(logs, plan, with_ids))) if logs else doubted.clear()
@@ -79,6 +82,7 @@ def refuse_copies(
         copy = next(log for log in logs if log.number == row["copy"])
         raise InputError(
             f"{printable(copy.name)} has the same ids and labels as other logs of model"
-            f" {quote(row['model'])} in run {quote(row['run'])}, as a copy or a compaction would."
+            f" {quote(row['model'])} in run {quote(row['run'])}, as a copy, a"
+            " compaction or a correction would."
             f" {remedy}, or set {option('duplicates')} to first."
         )

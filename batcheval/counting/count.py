@@ -1,6 +1,7 @@
 """The one pass from logs to counts."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,7 @@ from batcheval.counting.copies import refuse_copies
 from batcheval.counting.counts import Counts
 from batcheval.counting.idle_options import refuse_idle_options, refuse_unused_constants
 from batcheval.counting.job import Job, find_sources, prepare, revised
+from batcheval.counting.labels import Labels
 from batcheval.counting.raw import (
     RawCounts,
     Vocabulary,
@@ -98,10 +100,18 @@ def count(source: object, options: Options) -> Counted:
         undecided = error.args[0]
         raw, job = count_raw(job.with_plan(options=replace(options, threshold={None: 0})))
     refuse_unused_constants(raw.roles, options)
-    refuse_copies(raw.signatures, logs.__getitem__, job.plan, "Pass each row once")
+    # Logs that name no model or no run may be several models' or seeds' answers to one test set.
+    pooled = _pooled_keys(raw, logs)
+    ignoring = () if pooled else ("y_pred",)
+    refuse_copies(raw.signatures, logs.__getitem__, job.plan, "Pass each row once", ignoring)
     if raw.all_cells().is_empty():
         raise _no_rows(logs, options)
-    _announce_pooling(raw, logs)
+    for key in pooled:
+        notice(
+            f"{len(logs):,} logs are pooled; those with no {key} column count as the {key}"
+            f" '{DEFAULT_KEYS[key]}'. To tell them apart,"
+            f" use {option(key)} or put {{{key}}} in the path."
+        )
     if doubt := unused_thresholds(raw, options):
         raise InputError(doubt)
     keep_window(raw, options)
@@ -110,7 +120,22 @@ def count(source: object, options: Options) -> Counted:
     check_clashes(raw, labels)
     keys = ("model", "run", *options.by)
     counts = to_counts(raw.all_cells(), raw.all_pairs(), keys, labels, options)
+    refuse_confidence(job, labels)
     return Counted(replace(counts, undecided=undecided), raw.columns(), job)
+
+
+def refuse_confidence(job: Job, labels: Labels) -> None:
+    """A threshold leaves the log's own predictions unread. High scores get a look at them."""
+    options = job.plan.options
+    if not (options.threshold and job.scores):
+        return
+    from batcheval.counting.score_kinds import check_score, has_only_high_scores
+
+    if has_only_high_scores(job.scores, labels):
+        with suppress(InputError):
+            raw, job = count_raw(job.with_plan(options=replace(options, threshold={})))
+            labels = Vocabulary.of(raw, options).settle(options)
+        check_score(job.scores or (), labels)
 
 
 def _no_rows(logs: Sequence[Log], options: Options) -> InputError:
@@ -120,20 +145,14 @@ def _no_rows(logs: Sequence[Log], options: Options) -> InputError:
     return InputError(f"{name} has no rows to score.")
 
 
-def _announce_pooling(raw: RawCounts, logs: Sequence[Log]) -> None:
+def _pooled_keys(raw: RawCounts, logs: Sequence[Log]) -> list[str]:
     lacks = {
         "model": any(not (roles.model or roles.wide) for roles in raw.roles),
         "run": any(not roles.has_runs for roles in raw.roles),
     }
     # Files that differ by their paths' keys are not pooled by accident.
     is_told_apart = len({tuple(log.keys.items()) for log in logs}) == len(logs)
-    for key in DEFAULT_KEYS:
-        if lacks[key] and not is_told_apart:
-            notice(
-                f"{len(logs):,} logs are pooled; those with no {key} column count as the {key}"
-                f" '{DEFAULT_KEYS[key]}'. To tell them apart,"
-                f" use {option(key)} or put {{{key}}} in the path."
-            )
+    return [key for key in DEFAULT_KEYS if lacks[key] and not is_told_apart]
 
 
 def unused_thresholds(raw: RawCounts, options: Options) -> str | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from batcheval.counting import repeats
+from batcheval.counting import repeats, witnesses
 from batcheval.counting.id_spellings import has_words, with_one_spelling
 from batcheval.counting.job import Job
 from batcheval.counting.numbering import Numbering, number
@@ -20,7 +20,7 @@ from batcheval.errors import InputError, notice, option, plural, printable, quot
 from batcheval.logs.coded import distinct
 from batcheval.logs.factored import Factored
 from batcheval.logs.ids import id_columns
-from batcheval.logs.log import ID, ID_REST, KEPT, TIME, WHERE, Log, named
+from batcheval.logs.log import ID, ID_REST, KEPT, TIME, WHERE, WITNESS, Log, named
 from batcheval.logs.roles import Plan
 from batcheval.logs.rows import DEFAULT_KEYS, Rows
 from batcheval.logs.scan import Opened, scan
@@ -53,6 +53,8 @@ def count_examples(job: Job) -> RawCounts:
         crossed.extend([] if part.crossed is None else [part.crossed])
         for piece in part.pieces if job.scores else ():
             job.keep_scores(piece)
+        if truth and plan.witnesses is not None:
+            notes.witnesses.append(witnesses.sample(witnesses.labelled(part.pieces)))
         if baselines and part.examples:
             return count_pairs(part.pieces, part.examples, baselines, plan)
         return RawCounts(each(partial(count_kinds, plan=plan), part.pieces, threads=options.cores))
@@ -107,6 +109,9 @@ def _parts(job: Job, truth: Truth | None, notes: RawCounts) -> Iterator[Part]:
             }
             pieces = sides["logs"]
             pieces = truth.join(pieces, sides["truth"], stride, notes) if truth else pieces
+            if truth and job.plan.witnesses is not None:
+                # Before `where` and `duplicates`, which may drop a row that still has its label.
+                notes.witnesses.append(witnesses.labelled(pieces, job.plan.witnesses))
             yield _without_repeats(
                 [_meeting_where(piece, job.plan) for piece in pieces], stride, job
             )
@@ -153,7 +158,8 @@ def _pieces(
         for piece in pieces:
             if plan.options.align == "rows":
                 places = pl.int_range(start, lengths[owner], eager=True).alias(ID)
-                piece = replace(piece, rows=pl.DataFrame([places, *piece.rows]))
+                own = [places.alias(WITNESS)] * (plan.is_truth and plan.witnesses is not None)
+                piece = replace(piece, rows=pl.DataFrame([places, *own, *piece.rows]))
             yield piece if plan.only is None else piece.where(plan.keeps(piece.kinds))
 
 

@@ -9,7 +9,7 @@ from batcheval.errors import InputError, option, quote
 from batcheval.logs.formats import format_of
 from batcheval.logs.header import has_width
 from batcheval.logs.keys import KeyNames
-from batcheval.logs.log import ID, ID_REST, TIME, Log
+from batcheval.logs.log import ID, ID_REST, TIME, WITNESS, Log
 from batcheval.logs.predicate import columns_in
 from batcheval.logs.roles import Plan, Roles, loosely
 from batcheval.logs.scan import Opened
@@ -37,7 +37,8 @@ class Job:
 
     def keep_scores(self, piece: Factored) -> None:
         assert self.scores
-        self.scores.add(replace(piece, rows=piece.rows.drop(ID, ID_REST, TIME, strict=False)))
+        rows = piece.rows.drop(ID, ID_REST, TIME, WITNESS, strict=False)
+        self.scores.add(replace(piece, rows=rows))
 
     def with_key_names(self, names: KeyNames) -> Job:
         truth_plan = self.truth_plan and replace(self.truth_plan, key_names=names)
@@ -106,6 +107,7 @@ def prepare(logs: Sequence[Log], truth: Sequence[Log], plan: Plan) -> Job:
         )
     elsewhere = tuple(name for name, column in first.roles.by if column is None)
     truth_plan = replace(truth_plan, by_run=first.roles.has_runs, from_truth=from_truth)
+    truth_plan = replace(truth_plan, witnesses=plan.witnesses)
     listed = Opened(truth[0], replace(truth_plan, slices=elsewhere, optional_slices=elsewhere))
     in_truth = tuple(name for name, column in listed.roles.by if column)
     own = tuple(name for name in options.by if name not in in_truth)

@@ -41,6 +41,7 @@ class RawCounts:
     spans: list[pl.DataFrame] = field(default_factory=list)
     # What tells whether a log is a copy of others.
     signatures: list[pl.DataFrame] = field(default_factory=list)
+    witnesses: list[pl.DataFrame] = field(default_factory=list)
     roles: set[Roles] = field(default_factory=set)
     truth_roles: set[Roles] = field(default_factory=set)
 
@@ -58,7 +59,7 @@ class RawCounts:
         self.pairs = [merged(pl.concat(self.pairs, how="diagonal"))] if self.pairs else []
 
     def rename_keys(self, names: KeyNames) -> None:
-        for frames in (self.cells, self.pairs, self.spans, self.signatures):
+        for frames in (self.cells, self.pairs, self.spans, self.signatures, self.witnesses):
             frames[:] = [names.applied(pl.concat(frames, how="diagonal"))] if frames else []
 
     def all_pairs(self) -> pl.DataFrame | None:
@@ -131,6 +132,7 @@ def add_up(parts: Iterable[RawCounts], options: Options) -> RawCounts:
         total.clashes += part.clashes
         total.spans += part.spans
         total.signatures += part.signatures
+        total.witnesses += part.witnesses
         total.roles |= part.roles
         total.truth_roles |= part.truth_roles
         held += sum(frame.height for frame in part.cells + part.pairs)

@@ -43,6 +43,15 @@ def check_score(pieces: Iterable[Factored], labels: Labels) -> None:
             )
 
 
+def has_only_high_scores(pieces: Iterable[Factored], labels: Labels) -> bool:
+    """Whether any model's scores could be confidences, whatever it predicts."""
+    if len(labels.scored) != 1 or labels.multilabel:
+        return False
+    ((column, name),) = labels.scored.items()
+    ranges = [_ranges(piece, SCORE + column, labels, name) for piece in pieces]
+    return _by_model(ranges, labels)["is_high"].any()
+
+
 def _ranges(piece: Factored, column: str, labels: Labels, name: str) -> pl.DataFrame:
     """The lowest and highest score of each model, where it predicts the class and where not."""
     scores, kinds = piece.rows[column].to_numpy(), piece.kinds.height
@@ -75,6 +84,7 @@ def _by_model(ranges: list[pl.DataFrame], labels: Labels) -> pl.DataFrame:
         ranges[0]
         .group_by("model")
         .agg(
+            is_high=is_high,
             is_doubtful=(is_high | is_lower).fill_null(True),
             is_reversed=is_lower & has_enough[0] & has_enough[1],
             is_confidence=is_high & ~is_higher.fill_null(False) & has_enough[1],

@@ -12,7 +12,7 @@ from batcheval.counting.numbering import number
 from batcheval.counting.raw import RawCounts
 from batcheval.counting.spill import together
 from batcheval.logs.factored import Factored
-from batcheval.logs.log import ID, ID_REST, LOG, NO_VALUE, WHERE, named
+from batcheval.logs.log import ID, ID_REST, LOG, NO_VALUE, WHERE, WITNESS, named
 from batcheval.logs.predicate import columns_in
 from batcheval.logs.roles import Plan
 from batcheval.logs.tally import Array, look_up
@@ -54,7 +54,8 @@ class Truth:
         table = truth.kinds.drop("run").with_columns(pl.lit(True).alias(_FOUND))
         table = pl.concat([table, pl.DataFrame(unlisted)], how="diagonal", rechunk=True)
 
-        weights = truth.rows.select(pl.col("^weight.*$").extend_constant(0, len(others)))
+        carried = pl.col(f"^(weight.*|{WITNESS})$")
+        weights = truth.rows.select(carried.extend_constant(0, len(others)))
 
         def label(piece: Factored, examples: Array) -> Factored:
             if weights.width:

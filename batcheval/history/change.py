@@ -18,7 +18,7 @@ from batcheval.history.stored import Tables, slice_columns
 from batcheval.logs.predicate import literal
 
 NO_RUNS = pl.DataFrame(schema=dict.fromkeys(RUN, pl.String))
-_UNPAIRED = ("cells", "score_bins", "score_sums")
+_UNPAIRED = ("cells", "score_bins", "score_sums", "witnesses")
 COUNT_TABLES = (*_UNPAIRED, "pairs")
 
 Runs = tuple[tuple[str | None, str | None], ...]

@@ -24,6 +24,7 @@ FORMAT = 2
 _MIGRATIONS = {
     1: """
         ALTER TABLE _store.logs ADD COLUMN marks VARCHAR;
+        CREATE TABLE _store.witnesses (log UINTEGER, model VARCHAR, run VARCHAR, digest BIGINT);
         DELETE FROM _store.truth_checksums;
         DELETE FROM _store.facts WHERE name = 'truth';
     """,

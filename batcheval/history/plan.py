@@ -136,7 +136,7 @@ class Planner:
         cells = matching(pl.concat([besides(old, new, HELD), new]), shared, HELD)
         found = signatures(cells.with_columns(number).rename({"log": LOG}))
         remedy = f"Nothing was written. Pass each row once, with {option('on_overlap')} replace"
-        refuse_copies([found], self.ledger.find_whole, plan, remedy, ignoring=["y_pred"])
+        refuse_copies([found], self.ledger.find_whole, plan, remedy)
 
     def _logs_to_read(self, old: pl.DataFrame) -> list[Log]:
         ledger, held, overruled = self.ledger, set(old["log"]), set()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from batcheval.counting import witnesses
 from batcheval.counting.count import count_raw
 from batcheval.counting.counts import as_text
 from batcheval.counting.job import Job, prepare
@@ -28,6 +29,7 @@ _NO_CELLS = pl.DataFrame(
     | dict.fromkeys([*_PAIR, "y_true"], pl.String)
     | dict.fromkeys(("n", "unpredicted"), pl.Int64)
 )
+_NO_WITNESSES = _NO_CELLS.select(*HELD, digest="n")
 
 
 class Due(NamedTuple):
@@ -89,9 +91,11 @@ class Recount:
         lost = gone(concerned, change.ledger)
         present = besides(concerned, lost, HELD).select(HELD).unique()
         names = tuple(baselines["baseline"].unique().sort())
-        rows, job = self._count(present, names)
+        earlier = self._witnesses(touched)
+        rows, job, seen = self._count(present, names, earlier["digest"])
 
-        losing, fewer = self._with_fewer_labels(cells, rows, present, due)
+        dropped = besides(matching(earlier, present, HELD), seen, [*HELD, "digest"])
+        losing, fewer = self._with_fewer_labels(cells, rows, present, dropped, due)
         whole = besides(runs_in(concerned), runs_in(lost, fewer))
         changed = self._changed(besides(whole, change.runs["added"]), cells, rows)
         added = besides(pl.concat([due.arrived, besides(due.mended, losing, HELD)]), whole)
@@ -134,9 +138,18 @@ class Recount:
             rows = besides(rows, given_up, given_up.columns) if name == table else rows
         return rows
 
+    def _witnesses(self, runs: pl.DataFrame) -> pl.DataFrame:
+        has_any = self._store and self._store.facts["format"] > 1
+        return self._stored("witnesses", runs) if has_any else _NO_WITNESSES
+
     def _count(
-        self, holdings: pl.DataFrame, baselines: tuple[str, ...], old_first: bool = False
-    ) -> tuple[Tables, Job]:
+        self,
+        holdings: pl.DataFrame,
+        baselines: tuple[str, ...],
+        sought: pl.Series = _NO_WITNESSES["digest"],
+        old_first: bool = False,
+    ) -> tuple[Tables, Job, pl.DataFrame]:
+        """Rows to store, the job that counted them, and the labelled ids that it came across."""
         change, raw = self._change, None
         # A tail follows its beginning, since `duplicates` goes by the order of the rows.
         places = {} if old_first else change.growth.beginnings
@@ -147,20 +160,31 @@ class Recount:
             options = replace(self._plan.options, baseline=baselines)
             options = replace(options, duplicates="first") if old_first else options
             only = holdings.select(pl.col("log").alias(LOG), pl.col(RUN).cast(pl.Categorical))
-            plan = replace(self._plan, options=options, only=only)
+            plan = replace(self._plan, options=options, only=only, witnesses=sought)
             raw, job = count_raw(prepare(logs, self._truth, plan))
         # A second count builds on the labels that the first has settled.
         settled = {name: value for name, value in change.facts.items() if name != "options"}
         facts = (self._store.facts if self._store else {}) | settled
-        return rows_to_store(raw, job, facts, change.facts, change.renamed), job
+        rows = rows_to_store(raw, job, facts, change.facts, change.renamed)
+        seen = rows.get("witnesses", _NO_WITNESSES)
+        return rows | {"witnesses": witnesses.sample(seen.unique(), HELD, "digest")}, job, seen
 
     def _with_fewer_labels(
-        self, cells: pl.DataFrame, rows: Tables, present: pl.DataFrame, due: Due
+        self,
+        cells: pl.DataFrame,
+        rows: Tables,
+        present: pl.DataFrame,
+        dropped: pl.DataFrame,
+        due: Due,
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The holdings with labels that the truth has dropped, and the runs that would lose any."""
         old = besides(matching(cells, present, HELD), due.replaced)
         old, new = old if self._truth else old.clear(), rows.get("cells", _NO_CELLS)
-        losing = _beside(old, new, HELD).filter("has_fewer", "awaits_more")
+        both = _beside(old, new, HELD)
+        # The id in a last line that has been finished may have been only the start of one.
+        excused = matching(dropped, due.mended, HELD).filter(pl.len().over(HELD) == 1)
+        swapping = matching(both, besides(dropped, excused, HELD), HELD)
+        losing = pl.concat([both.filter("has_fewer", "awaits_more"), swapping])
         # Under `duplicates`, a row with a label may give way to a new one that has none.
         overridden = besides(_beside(old, new, RUN).filter("has_fewer"), due.mended)
         return losing, runs_in(losing, overridden)

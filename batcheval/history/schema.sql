@@ -54,3 +54,6 @@ CREATE TABLE _store.score_sums (
     log UINTEGER, model VARCHAR, run VARCHAR, class VARCHAR, bin INTEGER,
     n BIGINT, weight DOUBLE, positive DOUBLE, score DOUBLE, log_loss DOUBLE, brier DOUBLE
 );
+
+-- Digests of a sample of the ids that a separate truth has labelled, to tell when it drops them.
+CREATE TABLE _store.witnesses (log UINTEGER, model VARCHAR, run VARCHAR, digest BIGINT);

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from batcheval.counting.count import unused_thresholds
+from batcheval.counting.count import refuse_confidence, unused_thresholds
 from batcheval.counting.counts import LISTED, MEASURES, Counts
 from batcheval.counting.job import Job
 from batcheval.counting.labels import Labels
@@ -15,7 +15,7 @@ from batcheval.errors import notice
 from batcheval.history import settings
 from batcheval.history.file import Store, among
 from batcheval.logs.keys import KeyNames
-from batcheval.logs.log import LOG
+from batcheval.logs.log import LOG, WITNESS
 from batcheval.logs.predicate import identifier
 from batcheval.options import Options
 
@@ -59,16 +59,19 @@ def rows_to_store(
         labels.spellings, options, old_facts.get("options", {}).get("rename", ())
     )
     check_clashes(raw, labels)
+    refuse_confidence(job, labels)
     # On later nights, a model may simply have no log.
     if "spellings" not in old_facts and (doubt := unused_thresholds(raw, options)):
         notice(doubt)
     counts = to_counts(
         raw.all_cells(), raw.all_pairs(), (LOG, "model", "run", *options.by), labels, options
     )
-    names = {LOG: "log", LISTED: "listed"} | dict(
+    names = {LOG: "log", LISTED: "listed", WITNESS: "digest"} | dict(
         zip(options.by, slice_columns(facts), strict=True)
     )
     tables = {"cells": counts.cells} | ({} if counts.pairs is None else {"pairs": counts.pairs})
+    if raw.witnesses:
+        tables["witnesses"] = pl.concat(raw.witnesses).cast({"model": pl.String, "run": pl.String})
     if labels.scored:
         from batcheval.history.score_bins import bins_to_store
 

@@ -7,6 +7,7 @@ get the same pair is below 10^-14.
 import polars as pl
 
 from batcheval.logs.log import ID, ID_REST
+from batcheval.logs.predicate import select
 from batcheval.logs.values import as_text, bad_value, blank_as_null
 
 # The ID_REST of `NA`, which among numbers is how R writes no value.
@@ -49,6 +50,16 @@ def id_columns(column: pl.Series) -> dict[str, pl.Series]:
         ID: numbers.zip_with(is_number, hashed[ID]),
         ID_REST: rest.zip_with(is_number, hashed[ID_REST]).set(is_na, NA_REST),
     }
+
+
+def stable_digests(column: pl.Series, ids: dict[str, pl.Series]) -> pl.Series:
+    """For a column and its `id_columns`. Polars' hashes may change with any release; MD5 cannot."""
+    numbers = ids[ID].cast(pl.Int64)
+    if ID_REST not in ids:
+        return numbers
+    words = as_text(column).str.strip_chars(" ").to_frame("word")
+    digests = select("(md5_number(word) >> 65)::BIGINT", words).to_series()
+    return digests.zip_with(ids[ID_REST] & 1 == 1, numbers)
 
 
 def _hashed(text: pl.Series) -> dict[str, pl.Series]:

@@ -20,6 +20,8 @@ ORIGIN = "\x01origin"
 TWIN = "\x01twin"
 ID = "\x01id"
 ID_REST = "\x01id rest"
+# An id as a number that is the same in every release.
+WITNESS = "\x01witness"
 TIME = "\x01time"
 KEPT = "\x01kept"
 WHERE = "\x01where:"

@@ -138,16 +138,20 @@ def holds(predicate: str, table: pl.DataFrame, role: str, zone: str = "UTC") -> 
 
     # NaN > 0.9 is true in DuckDB.
     table = table.with_columns(pl.selectors.float().fill_nan(None))
-    with _engine().cursor() as cursor:
-        try:
-            cursor.execute(f"SET TimeZone = {literal(zone)}")
-            with registered(cursor, "rows", _nested(table)):
-                result = pl.DataFrame(cursor.sql(f"SELECT ({predicate}\n) AS holds FROM rows"))
-        except (duckdb.Error, pl.exceptions.PolarsError) as error:
-            raise _mistake(predicate, role, reason(error)) from None
+    try:
+        result = select(f"({predicate}\n) AS holds", _nested(table), zone)
+    except (duckdb.Error, pl.exceptions.PolarsError) as error:
+        raise _mistake(predicate, role, reason(error)) from None
     if result.width != 1 or result.height != table.height or result.dtypes[0] != pl.Boolean:
         raise _mistake(predicate, role, "it is not true or false of each row")
     return result.to_series()
+
+
+def select(columns: str, table: pl.DataFrame, zone: str = "UTC") -> pl.DataFrame:
+    with _engine().cursor() as cursor:
+        cursor.execute(f"SET TimeZone = {literal(zone)}")
+        with registered(cursor, "rows", table):
+            return pl.DataFrame(cursor.sql(f"SELECT {columns} FROM rows"))
 
 
 def _nested(table: pl.DataFrame) -> pl.DataFrame:

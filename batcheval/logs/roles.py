@@ -49,6 +49,8 @@ class Plan:
     ids_are_optional: bool = False
     # As text, for what must outlast this process. Otherwise ids are integers and hashes.
     ids_as_written: bool = False
+    # For a history: the digests of labelled ids to look for, besides a sample of the others.
+    witnesses: pl.Series | None = None
     scores: bool = False
     # Only to learn which models and runs a log holds.
     keys_only: bool = False

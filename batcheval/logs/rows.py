@@ -9,7 +9,7 @@ import polars as pl
 from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs import label_sets, times, values
 from batcheval.logs.coded import recode
-from batcheval.logs.ids import id_columns
+from batcheval.logs.ids import id_columns, stable_digests
 from batcheval.logs.log import (
     ID,
     ID_REST,
@@ -21,6 +21,7 @@ from batcheval.logs.log import (
     TIME,
     TWIN,
     WHERE,
+    WITNESS,
     Log,
     Reader,
     named,
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 DEFAULT_KEYS = {"model": "model", "run": "all"}
 BASELINE = "\x01baseline:"
 AMOUNTS = ("n", "weight", "weight_squared")
-_BY_ROW = (*AMOUNTS, ID, ID_REST, TIME)
+_BY_ROW = (*AMOUNTS, ID, ID_REST, TIME, WITNESS)
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,8 @@ def shape(
     if roles.id:
         ids = each.text_or_typed(roles.id)
         by_row |= {ID: values.as_text(ids)} if plan.ids_as_written else id_columns(ids)
+        if plan.is_truth and plan.witnesses is not None:
+            by_row[WITNESS] = stable_digests(ids, by_row)
     if plan.tells_logs_apart(roles):
         columns[LOG if plan.per_log else ORIGIN] = raw[LOG]
     if plan.keys_only:

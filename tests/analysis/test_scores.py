@@ -248,3 +248,12 @@ def test_other_scores_beside_predictions_are_taken(score):
     logs = with_a_model_that_logs(score)
     expected = be.evaluate([log.drop("y_pred") for log in logs], y_score="p", threshold=0).auc()
     assert_same(be.evaluate(logs, y_score="p").auc(), expected)
+
+
+def test_a_threshold_is_not_applied_to_a_confidence():
+    logs = with_a_model_that_logs(pl.max_horizontal(P, 1 - P))
+    for job in (be.evaluate, be.History("history.duckdb").ingest):
+        with refused("'p' of 'odd'", "the confidence of the prediction"):
+            job(logs, y_score="p", threshold=0.7)
+    high = be.evaluate(with_a_model_that_logs(0.5 + P / 2), y_score="p", threshold=0.75)
+    assert only(high.classes(), model="odd", **{"class": "1"})["support"] == 30

@@ -25,6 +25,7 @@ def folder(files):
         {"some.parquet": LOG[:340]},
         {"compacted-0.parquet": LOG[::2], "compacted-1.parquet": LOG[1::2]},
         {"part-3.jsonl": SHARDS["part-3.parquet"]},
+        {"part-3-fixed.csv": SHARDS["part-3.parquet"].with_columns(y_pred="y_true")},
     ],
 )
 def test_a_compaction_beside_its_shards_is_refused(more):

@@ -114,6 +114,26 @@ def test_an_append_takes_no_label_that_has_left_a_rolling_truth(history, run, ro
     assert history.sql("SELECT sum(n), sum(unlabelled) FROM summary").row(0) == (5, 0)
 
 
+@pytest.mark.parametrize("name", ["{}", "00{}", "tx-{}"])
+@pytest.mark.parametrize(("rows", "gone"), [(6, 1), (6000, 30)])
+def test_labels_that_leave_the_truth_as_more_come_are_kept(history, name, rows, gone):
+    ids = pl.select(id=pl.format(name, pl.int_range(rows)))
+    log = write("log.csv", ids.with_columns(run=pl.lit("r"), y_pred=pl.lit("x")))
+    truth = ids.with_columns(y_true=pl.lit("x"))
+    history.ingest(log, truth=write("t.csv", truth[: rows // 2]))
+    assert history.ingest(log, truth=write("t.parquet", truth[gone:])).stale == (("model", "r"),)
+    assert scores(history) == {"model/r": (rows // 2, 1)}
+    history.ingest(log, truth=write("t.jsonl", truth))
+    assert (scores(history), stale(history)) == ({"model/r": (rows, 1)}, [])
+
+
+def test_a_row_that_a_corrected_truth_filters_out_has_not_lost_its_label(history):
+    log = write("log.csv", "run,id,y_pred\nr,1,x\nr,2,x\nr,3,x\n")
+    for rows in ("1,x,de\n", "1,x,fr\n2,x,de\n3,y,de\n"):
+        history.ingest(log, truth=write("t.csv", "id,y_true,at\n" + rows), where="\"at\" = 'de'")
+    assert (scores(history), stale(history)) == ({"model/r": (2, 0.5)}, [])
+
+
 @pytest.mark.parametrize("form", ["frame", "arrow"])
 def test_a_table_that_grows_keeps_its_labels_too(history, form):
     rows = pa.table({"run": ["d1"] * 3, "id": [1, 2, 3], "y_pred": ["x"] * 3})

@@ -80,16 +80,17 @@ class Nights(RuleBasedStateMachine):
         for row in self.in_file(name):
             row.file = None
 
-    @precondition(lambda self: self.has_truth and self.open_examples())
+    @precondition(lambda self: self.has_truth and self.rows)
     @rule(place=PLACE, label=LABEL)
     def label_or_correct(self, place, label):
-        self.labels[pick(self.open_examples(), place)] = label
+        self.labels[pick({row.logged["id"] for row in self.rows}, place)] = label
         self.ingest()
 
     @precondition(lambda self: self.has_truth)
     @rule(run=RUN)
     def roll_the_truth_past(self, run):
-        self.expired |= {row.logged["id"] for row in self.rows if row.logged["run"] == run}
+        ids = (row.logged["id"] for row in self.rows if row.logged["run"] == run)
+        self.expired |= {key for key in ids if self.labels[key]}
 
     @precondition(lambda self: any(row.file for row in self.rows))
     @rule(place=PLACE)
@@ -165,11 +166,6 @@ class Nights(RuleBasedStateMachine):
 
     def in_file(self, name):
         return [row for row in self.rows if row.file == name]
-
-    def open_examples(self):
-        """Counts cannot show a new label that comes as an old one of its run leaves the truth."""
-        closed = {row.logged["run"] for row in self.rows if row.logged["id"] in self.expired}
-        return {row.logged["id"] for row in self.rows if row.logged["run"] not in closed}
 
     def rotated(self):
         return {row.file for row in self.rows if row.file} - {*self.live.values()}
