@@ -53,6 +53,8 @@ def start_engine(threads: int | None) -> None:
     if threads:
         for variable in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             os.environ[variable] = str(threads)
+    # PyArrow's allocator would reserve a gigabyte at once, which a ulimit counts as used.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "128MiB")
     import polars  # noqa: F401
 
     # Polars hooks Ctrl-C in such a way that a read from a pipe would just go on waiting.

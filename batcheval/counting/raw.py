@@ -16,7 +16,7 @@ from batcheval.counting.shapes import Lists, check_sets
 from batcheval.errors import InputError, listing, option, quote
 from batcheval.logs.coded import bounds, distinct
 from batcheval.logs.keys import KeyNames
-from batcheval.logs.label_sets import SCORED, SET, without_affixes
+from batcheval.logs.label_sets import SCORED, SET, too_many_classes, without_affixes
 from batcheval.logs.log import ID, LOG, ORIGIN, SCORE, TIME, named
 from batcheval.logs.roles import Plan, Roles
 from batcheval.logs.rows import AMOUNTS, BASELINE, DEFAULT_KEYS, Rows
@@ -174,11 +174,7 @@ def _range(column: pl.Series) -> int:
 
 def _check_classes(role: str, labels: Sequence[str], options: Options) -> None:
     if len(labels) > options.max_classes:
-        raise InputError(
-            f"The logs have more than {options.max_classes:,} classes in {role}, such as"
-            f" {quote(labels[0])}. If these are ids or scores, correct {option(role)} (scores go to"
-            f" {option('y_score')}); otherwise raise {option('max_classes')}."
-        )
+        raise too_many_classes(role, labels[0], options)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ def is_coded(dtype: pl.DataType) -> bool:
 
 def _has_codes(column: pl.Series) -> bool:
     dtype = column.dtype
-    return is_coded(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)
+    is_narrow = dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)
+    return is_coded(dtype) or is_narrow or dtype in (pl.Boolean, pl.Date)
 
 
 def bounds(numbers: pl.Series) -> tuple[int, int]:
@@ -60,9 +61,8 @@ def from_codes(
 def _from_codes(column: pl.Series, about: Codes, like: pl.Series) -> pl.Series:
     if like.has_nulls():
         column = column.set(column == about.size - 1, None)
-    column = (column.cast(pl.Int128 if like.dtype == pl.UInt64 else pl.Int64) + about.low).alias(
-        like.name
-    )
+    wide = pl.Int128 if like.dtype == pl.UInt64 else pl.Int64
+    column = (column.cast(wide) + pl.Series([about.low], dtype=wide)).alias(like.name)
     if is_coded(like.dtype):
         return column.cast(like.head(0).to_physical().dtype).cat.to(like.dtype)
     return column.cast(like.dtype)

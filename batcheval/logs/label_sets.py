@@ -31,6 +31,22 @@ class NoThresholdError(InputError):
     """Scores that are no probabilities predict nothing without one."""
 
 
+def too_many_classes(role: str, example: object, options: Options) -> InputError:
+    return InputError(
+        f"The logs have more than {options.max_classes:,} classes in {role}, such as"
+        f" {quote(example)}. If these are ids or scores, correct {option(role)} (scores go to"
+        f" {option('y_score')}); otherwise raise {option('max_classes')}."
+    )
+
+
+def refuse_measurements(role: str, column: pl.Series, options: Options) -> None:
+    """Before millions of scores or ids are made into text, which takes a gigabyte."""
+    start = column.head(2 * options.max_classes)
+    is_suspect = column.dtype.is_numeric() and len(start) > options.max_classes
+    if is_suspect and start.drop_nulls().n_unique() > options.max_classes:
+        raise too_many_classes(role, start.drop_nulls()[0], options)
+
+
 def from_lists(column: pl.Series) -> pl.Series:
     lists = column.arr.to_list() if column.dtype == pl.Array else column
     if (inner := lists.dtype.inner).is_nested():  # type: ignore[attr-defined]

@@ -134,7 +134,7 @@ def shape(
         models = dict.fromkeys(roles.y_pred if roles.wide else (), columns["model"])
         return Rows(pl.DataFrame(columns | by_row), roles, log, models)
     if roles.y_true:
-        columns["y_true"] = source.labels(roles.y_true, roles.indicators)
+        columns["y_true"] = source.labels("y_true", roles.y_true, roles.indicators)
     wanted = roles.y_score if plan.scores or not roles.y_pred else ()
     scores = [values.as_numbers(each.raw[name], "y_score", reader.separator) for name in wanted]
     if plan.scores:
@@ -143,10 +143,10 @@ def shape(
             by_row |= {name: _copy(by_row[name]) for name in by_row.keys() - {ID, ID_REST, TIME}}
     predictions = {}
     if roles.wide:
-        predictions = {name: source.labels([name], False) for name in roles.y_pred}
+        predictions = {name: source.labels("y_pred", [name], False) for name in roles.y_pred}
     elif roles.y_pred:
         _check_same_labels(roles)
-        columns["y_pred"] = source.labels(roles.y_pred, roles.indicators)
+        columns["y_pred"] = source.labels("y_pred", roles.y_pred, roles.indicators)
     elif scores:
         # A Float32 0.7 lies below the Float64 0.7, so thresholds are taken to its precision.
         as_written = [
@@ -219,12 +219,13 @@ class _Source:
             amounts["weight_squared"] = amounts["weight"] * weight
         return amounts
 
-    def labels(self, names: Sequence[str], indicators: bool) -> pl.Series:
+    def labels(self, role: str, names: Sequence[str], indicators: bool) -> pl.Series:
         if indicators:
             return values.as_coded(label_sets.from_indicators([self.raw[name] for name in names]))
         column = self.raw[names[0]]
         if column.dtype in (pl.List, pl.Array):
             return values.as_coded(label_sets.from_lists(column))
+        label_sets.refuse_measurements(role, column, self._plan.options)
         is_set = self._plan.options.label_separator is not None
         if not self._reader.typed_by_people:
             return values.as_coded(column)

@@ -149,3 +149,12 @@ def test_dicts_of_lists_are_tables_or_rows_but_never_guessed():
 def test_label_sets_in_pandas_equal_those_in_polars(labels):
     frame = pl.DataFrame({"y_true": labels, "y_pred": labels})
     assert cells(frame.to_pandas()) == cells(frame)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt8, pl.UInt32, pl.UInt64, pl.Int128, pl.UInt128])
+@pytest.mark.parametrize("options", [{}, {"id": "id"}])
+def test_many_labels_of_any_integer_type_are_counted(dtype, options):
+    top = min(pl.select(dtype.max()).item(), 2**100)
+    labels = pl.Series([top - 1, top] * 30_000, dtype=dtype)
+    log = pl.DataFrame({"y_true": labels, "y_pred": labels}).with_row_index("id")
+    assert cells(log, **options) == {(str(label),) * 2: 30_000 for label in (top - 1, top)}
