@@ -84,6 +84,7 @@ def count_raw(job: Job) -> tuple[RawCounts, Job]:
         return count_raw(other)
     check_limits(raw.all_cells(), options)
     names = job.plan.key_names.meeting([raw.all_cells()], ("model", "run", *options.by))
+    names.announce_stops(job.plan.key_names)
     raw.rename_keys(names)
     return raw, job.with_key_names(names)
 

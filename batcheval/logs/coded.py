@@ -49,7 +49,7 @@ def from_codes(
     """Columns like those that the codes were made from."""
 
     def values(own: Array, about: Codes, column: pl.Series) -> pl.Expr:
-        if about.size > max(len(own), SMALL):
+        if about.size > max(len(own), SMALL) or not len(own):
             return pl.lit(_from_codes(pl.Series(own), about, column))
         # Converting each possible value once is quicker than converting each row.
         every = _from_codes(pl.int_range(about.size, eager=True), about, column)

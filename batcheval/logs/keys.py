@@ -9,7 +9,7 @@ from functools import partial
 
 import polars as pl
 
-from batcheval.errors import InputError, option, printable, quote
+from batcheval.errors import InputError, notice, option, printable, quote
 from batcheval.logs.coded import distinct, recode
 from batcheval.logs.values import BOOLEAN_NAMES
 
@@ -85,6 +85,17 @@ class KeyNames:
                 _refuse_case_twins(key, self._used.get(key, frozenset()), added)
             names = names.using(key, added)
         return names
+
+    def announce_stops(self, before: KeyNames) -> None:
+        """`Acme Inc.` may be `Acme Inc`, or not. No option merges keys, so both stay."""
+        for key, names in self._used.items():
+            stopped = (name for name in names if name.endswith(".") and name[:-1] in names)
+            old = before._used.get(key, frozenset())
+            if name := min((name for name in stopped if not {name, name[:-1]} <= old), default=""):
+                notice(
+                    f"The values {quote(name)} and {quote(name[:-1])} of {printable(key)} differ"
+                    " only in a full stop, and are scored apart."
+                )
 
     def of(self, key: str, column: pl.Series) -> pl.Series:
         def named(raw: pl.Series) -> pl.Series:

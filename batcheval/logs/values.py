@@ -108,6 +108,10 @@ def _parsed(text: pl.Series, role: str, separator: str) -> pl.Series:
     if numbers.null_count() == text.null_count() and role != "count":
         return numbers
     text = unpadded(text)
+    has_decimal_commas = role != "count" and text.str.contains(r",(\d\d?|\d{4,})$").any()
+    if has_decimal_commas and (unclear := text.str.contains(r"^[+-]?[1-9]\d?\d?\.\d{3}$")).any():
+        fact = "beside decimal commas, so the point may mark thousands. Write plain digits."
+        raise bad_value(text, unclear, fact)
     # Spaces between digits, and a mark before the decimal one, can only mark thousands.
     for grouped, mark in _CLEARLY_GROUPED.items():
         text = text.str.replace_all(mark, "").zip_with(

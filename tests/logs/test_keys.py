@@ -72,3 +72,9 @@ def test_later_logs_take_the_spellings_of_the_history(options):
         history.ingest(later, **options)
     history.ingest(later, case="fold", **options)
     assert history.sql("SELECT model, value, n FROM slice_summary").rows() == [("1.0", "Lyon", 6)]
+
+
+def test_keys_that_differ_in_a_full_stop_are_pointed_out(caplog):
+    log = {"model": ["best", "best."], "y_true": [0, 1], "y_pred": [0, 1]}
+    assert be.evaluate(log).summary().height == 2
+    assert "'best.' and 'best' of model differ only in a full stop" in caplog.text

@@ -244,3 +244,14 @@ def test_quotes_are_escaped_in_one_way_throughout_a_file(values, written, block)
 def test_a_backslash_may_end_a_quoted_value():
     log = write("log.csv", 'path,y,pred\n"C:\\logs\\",1,1\n')
     assert be.evaluate(log, by="path").summary()["path"].item() == "C:\\logs\\"
+
+
+def test_a_point_beside_decimal_commas_may_mark_thousands():
+    with refused("'1.051'", "may mark thousands"):
+        be.evaluate(write("log.csv", "y_true;y_pred;w\na;a;38,5\na;b;1.051\n"), weight="w")
+
+
+@pytest.mark.parametrize("options", [{"y_score": "p"}, {"id": "id", "weight": "p"}])
+def test_a_header_alone_has_no_rows_whatever_is_read(options):
+    with refused("has no rows"):
+        be.evaluate(write("log.csv", "model,id,y_true,y_pred,p\n"), **options)
