@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import batcheval as be
-from batcheval.analysis.findings import SENTENCES
+from batcheval.analysis.findings.rules import SENTENCES
 from batcheval.cli.main import batcheval
 from batcheval.logs.roles import USUAL_NAMES
 from batcheval.metrics.formulas import METRICS, ORDINAL

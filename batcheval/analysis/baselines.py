@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from batcheval.columns import GROUP, TOTAL, named
 from batcheval.counting.counts import Counts
-from batcheval.counting.labels import Labels
-from batcheval.logs.log import named
+from batcheval.labels.classes import Labels
 from batcheval.metrics import tables
-from batcheval.metrics.confusion import GROUP, TOTAL, Confusion, with_groups
+from batcheval.metrics.confusion import Confusion, with_groups
 from batcheval.metrics.formulas import TINY, Outcomes
 from batcheval.metrics.statistics import Statistic
 from batcheval.metrics.tables import COLUMNS

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from batcheval.analysis import auc, comparison, thresholds
 from batcheval.analysis.baselines import dummies_for
+from batcheval.analysis.curves import auc, thresholds
+from batcheval.analysis.curves.scores import Scored, Scores
 from batcheval.analysis.gates import Checked
-from batcheval.analysis.intervals import with_intervals
+from batcheval.analysis.inference import comparison
+from batcheval.analysis.inference.intervals import with_intervals
 from batcheval.analysis.overview import Overview, only_runs
 from batcheval.counting.counts import Counts, as_text, merged
-from batcheval.counting.scores import Scored, Scores
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import confusion
 from batcheval.metrics.statistics import Statistic, compared_names, for_classes, for_summary

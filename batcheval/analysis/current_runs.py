@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from batcheval.analysis.overview import only_runs
-from batcheval.logs.times import PERIOD_LENGTHS, date_of, now
+from batcheval.logs.values.times import PERIOD_LENGTHS, date_of, now
 from batcheval.options import Options
 
 # Each model's last run, and that run's time if it is known.

@@ -9,8 +9,8 @@ import polars as pl
 
 from batcheval.analysis.current_runs import LastRuns, future_starts
 from batcheval.errors import InputError, listing, option, quote, suggestion
-from batcheval.logs.predicate import columns_in, holds
-from batcheval.logs.times import moment
+from batcheval.logs.values.predicate import columns_in, holds
+from batcheval.logs.values.times import moment
 from batcheval.metrics.formulas import ORDINAL, find
 from batcheval.options import GATED_TABLES, choose, names, parse, sql, text, texts
 

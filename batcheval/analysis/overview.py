@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from batcheval.analysis.baselines import baselines
-from batcheval.analysis.findings import KINDS, falls_of, findings
+from batcheval.analysis.findings.rules import KINDS, falls_of, findings
 from batcheval.counting.counts import Counts, as_text
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import Confusion, confusion
@@ -85,7 +85,7 @@ def overview(
         scored = confusion(shown)
         board = tables.summary(scored, statistics)
     if confidence:
-        from batcheval.analysis.intervals import with_intervals
+        from batcheval.analysis.inference.intervals import with_intervals
 
         board = with_intervals(board, shown, scored, statistics, confidence)
     # Later metrics break ties.

@@ -7,7 +7,7 @@ from batcheval.errors import InputError, option
 from batcheval.options import names, number, parse, sql, switch, whole_or_zero
 
 if TYPE_CHECKING:
-    from batcheval.analysis.thresholds import Goal
+    from batcheval.analysis.curves.thresholds import Goal
 
 Metrics = Sequence[str] | str | None
 DEFAULT_POINTS = 200
@@ -26,7 +26,7 @@ def metric_names(metrics: Metrics) -> tuple[str, ...]:
 
 
 def goal_of(maximize: object, subject_to: object, fp_cost: object, fn_cost: object) -> Goal:
-    from batcheval.analysis.thresholds import Goal
+    from batcheval.analysis.curves.thresholds import Goal
 
     return Goal(
         optional("maximize", maximize, _one_name),

@@ -6,8 +6,8 @@ from typing import Any
 
 from batcheval.api.evaluation import Evaluation
 from batcheval.counting.count import count
-from batcheval.logs.formats import is_history
-from batcheval.logs.sources import each, is_path
+from batcheval.logs.find.sources import each, is_path
+from batcheval.logs.formats.choose import is_history
 from batcheval.options import DECLARED, Options, parse_keywords
 
 
@@ -29,7 +29,7 @@ def evaluate(source: Any, **options: Any) -> Evaluation:
     counts, columns, job = count(sources, settled)
     if not settled.y_score:
         return Evaluation(counts, settled, columns)
-    from batcheval.counting.scores import LogScores
+    from batcheval.analysis.curves.scores import LogScores
 
     return Evaluation(counts, settled, columns, LogScores.of(job, counts))
 

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from batcheval.analysis import across_runs as by_run
 from batcheval.analysis import gates
 from batcheval.analysis.baselines import baselines
 from batcheval.analysis.current_runs import future_runs, gated_runs, last_runs
-from batcheval.analysis.findings import findings
+from batcheval.analysis.findings.rules import findings
 from batcheval.analysis.gates import Checked, Gate
+from batcheval.analysis.inference import across_runs as by_run
 from batcheval.analysis.overview import Overview, only_runs, overview
 from batcheval.api import arguments
 from batcheval.api.arguments import Metrics, is_on, metric_names
 from batcheval.counting.counts import Counts, as_text
 from batcheval.errors import InputError, option
-from batcheval.logs.sources import each
+from batcheval.logs.find.sources import each
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import Confusion, confusion
 from batcheval.metrics.statistics import (
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from batcheval.analysis.briefing import Briefing
-    from batcheval.counting.scores import Scores
+    from batcheval.analysis.curves.scores import Scores
 
 
 class Evaluation:
@@ -111,7 +111,7 @@ class Evaluation:
         confidence: float | None = None,
     ) -> pl.DataFrame:
         """Every model against the `baseline` given to `evaluate`, or else against the dummies."""
-        from batcheval.analysis import comparison
+        from batcheval.analysis.inference import comparison
 
         counts, level, metrics = self._counts, self._level(confidence), metric_names(metrics)
         per_class, across_runs = is_on("per_class", per_class), self._is_across_runs(across_runs)
@@ -135,7 +135,7 @@ class Evaluation:
         self, metrics: Metrics = None, *, intervals: bool = False, confidence: float | None = None
     ) -> pl.DataFrame:
         """ROC AUC, average precision, log loss and Brier score for each class that has scores."""
-        from batcheval.analysis.auc import auc
+        from batcheval.analysis.curves.auc import auc
 
         wanted, level = metric_names(metrics), self._interval_level(intervals, confidence)
         if level and wanted and "roc_auc" not in wanted:
@@ -159,7 +159,7 @@ class Evaluation:
 
         The best one maximises a metric or costs least, among those that meet a SQL predicate.
         """
-        from batcheval.analysis.thresholds import thresholds
+        from batcheval.analysis.curves.thresholds import thresholds
 
         goal = arguments.goal_of(maximize, subject_to, fp_cost, fn_cost)
         most = arguments.most_points(points, goal)
@@ -168,7 +168,7 @@ class Evaluation:
 
     def calibration(self, *, bins: int = 10) -> pl.DataFrame:
         """Reliability bins of equal width, and the expected calibration error."""
-        from batcheval.analysis.auc import calibration
+        from batcheval.analysis.curves.auc import calibration
 
         count = parse("bins", bins, whole)
         return as_text(calibration(*self._scored("calibration"), count, self._options.cores))
@@ -299,7 +299,7 @@ class Evaluation:
     ) -> pl.DataFrame:
         if level is None:
             return table
-        from batcheval.analysis.intervals import with_intervals
+        from batcheval.analysis.inference.intervals import with_intervals
 
         return with_intervals(table, self._counts, self._confusion, statistics, level)
 

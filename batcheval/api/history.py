@@ -9,8 +9,9 @@ import polars as pl
 
 from batcheval.api.arguments import is_on, optional
 from batcheval.errors import InputError, option
-from batcheval.history import file, ingest, settings
-from batcheval.history.change import Ingested
+from batcheval.history.ingest import nightly as ingest
+from batcheval.history.ingest.change import Ingested
+from batcheval.history.store import file, settings
 from batcheval.options import choose, file_path, parse, parse_keywords, text, texts, whole
 
 if TYPE_CHECKING:

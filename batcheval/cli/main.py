@@ -8,9 +8,9 @@ from typing import NoReturn
 
 import click
 
+from batcheval.arrays import scratch
 from batcheval.cli import keeping, process, scoring
 from batcheval.errors import InputError, as_flags, log, printable
-from batcheval.logs import scratch
 
 
 @click.group(

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from batcheval.logs import scratch
+from batcheval.arrays import scratch
 
 _STDOUT, _STDERR = 1, 2
 # A closed pipe or socket, and a descriptor that is not open for writing.

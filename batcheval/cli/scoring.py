@@ -44,7 +44,7 @@ def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _is_history(source: tuple[str, ...]) -> bool:
-    from batcheval.logs.formats import is_history
+    from batcheval.logs.formats.choose import is_history
 
     return len(source) == 1 and is_history(source[0])
 

@@ -6,12 +6,13 @@ from functools import partial
 
 import polars as pl
 
+from batcheval.columns import LOG
 from batcheval.counting.counts import merged
 from batcheval.counting.job import Job
 from batcheval.counting.raw import RawCounts, add_up
 from batcheval.counting.workers import Workers, connected
 from batcheval.errors import option
-from batcheval.logs.log import LOG, Log
+from batcheval.logs.log import Log
 from batcheval.options import Options
 
 Count = Callable[[Job], RawCounts]
@@ -22,7 +23,7 @@ _FAN_IN = 8
 
 
 def count_on_cluster(job: Job, count: Count) -> RawCounts:
-    options = job.plan.options
+    options = job.spec.options
     if in_memory := [log for log in [*job.logs, *job.truth] if log.data is not None]:
         raise in_memory[0].error(
             f"is not a file that workers can read. Leave out {option('cluster')}."
@@ -31,17 +32,17 @@ def count_on_cluster(job: Job, count: Count) -> RawCounts:
         tasks = _TASKS_A_THREAD * workers.threads()
         # Dask already runs one task a core.
         for_workers = replace(options, cluster=None, threads=1, truth=options.truth and "")
-        job = job.with_plan(options=for_workers, scores=False)
-        if job.truth_plan:
-            theirs = replace(job.truth_plan.options, cluster=None, threads=1, truth="")
-            job = replace(job, truth_plan=replace(job.truth_plan, options=theirs))
-        if not job.plan.ids:
+        job = job.with_spec(options=for_workers, scores=False)
+        if job.truth_spec:
+            theirs = replace(job.truth_spec.options, cluster=None, threads=1, truth="")
+            job = replace(job, truth_spec=replace(job.truth_spec, options=theirs))
+        if not job.spec.ids:
             return _run(workers, count, _by_bytes(job, tasks), for_workers)
         if options.align == "rows":
             return _run(workers, count, [job], for_workers)
-        survey = Job(job.logs, replace(job.plan, ids=False, per_log=True, keys_only=True))
+        survey = Job(job.logs, replace(job.spec, ids=False, per_log=True, keys_only=True))
         runs = _run(workers, count, _by_bytes(survey, tasks), for_workers).all_cells()
-        names = job.plan.key_names.meeting([runs], ["model", "run"])
+        names = job.spec.key_names.meeting([runs], ["model", "run"])
         job, runs = job.with_key_names(names), names.applied(runs)
         return _run(workers, count, list(_by_run(job, runs, tasks)) or [job], for_workers)
 
@@ -58,7 +59,7 @@ def _run(workers: Workers, count: Count, jobs: Sequence[Job], options: Options) 
 
 
 def _count_compactly(count: Count, job: Job) -> RawCounts:
-    return _add_compactly([count(job)], job.plan.options)
+    return _add_compactly([count(job)], job.spec.options)
 
 
 def _add_compactly(parts: Sequence[RawCounts], options: Options) -> RawCounts:
@@ -90,11 +91,11 @@ def _by_run(job: Job, cells: pl.DataFrame, tasks: int) -> Iterator[Job]:
     for some in runs.with_columns(task=task).partition_by("task"):
         only = some.select("run")
         numbers = set(cells.join(only, on="run", how="semi", nulls_equal=True)[LOG])
-        if job.plan.only is not None:
-            only = job.plan.only.join(only, on="run", how="semi", nulls_equal=True)
-        part = replace(job, logs=[log for log in job.logs if log.number in numbers]).with_plan(
+        if job.spec.only is not None:
+            only = job.spec.only.join(only, on="run", how="semi", nulls_equal=True)
+        part = replace(job, logs=[log for log in job.logs if log.number in numbers]).with_spec(
             only=only
         )
-        if job.truth_plan and job.truth_plan.by_run:
-            part = replace(part, truth_plan=replace(job.truth_plan, only=some.select("run")))
+        if job.truth_spec and job.truth_spec.by_run:
+            part = replace(part, truth_spec=replace(job.truth_spec, only=some.select("run")))
         yield part

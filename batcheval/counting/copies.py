@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from batcheval.counting.counts import MEASURES
+from batcheval.columns import ID, LOG, MEASURES, TIME, named
 from batcheval.errors import InputError, option, printable, quote
-from batcheval.logs.log import ID, LOG, TIME, Log, named
-from batcheval.logs.roles import Plan
-from batcheval.logs.rows import Rows
+from batcheval.logs.log import Log
+from batcheval.logs.roles import ReadSpec
 from batcheval.logs.scan import scan
+from batcheval.logs.shaping import Rows
 
 _RUN = ["model", "run"]
 # A compaction is larger than its shards, so only each run's largest logs are tried as one.
@@ -59,25 +59,25 @@ def _in_doubt(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
 def refuse_copies(
     parts: Sequence[pl.DataFrame],
     find: Callable[[int], Log | None],
-    plan: Plan,
+    spec: ReadSpec,
     remedy: str,
     ignoring: Sequence[str] = ("y_pred",),
 ) -> None:
     """`parts` are signatures of counts, and `find` gives each log that can still be read."""
     if not parts or (doubted := _in_doubt(parts)).is_empty():
         return
-    from batcheval.counting.id_spellings import with_rest
+    from batcheval.counting.matching.id_spellings import with_rest
 
     only = doubted.select(LOG, pl.col(_RUN).cast(pl.Categorical))
-    plan = replace(plan.with_any_ids(), per_log=True, scores=False, only=only)
+    spec = replace(spec.with_any_ids(), per_log=True, scores=False, only=only)
 
     def with_ids(rows: Rows) -> pl.DataFrame:
         frame = pl.concat(with_rest(piece.frame()) for piece in rows.factored()).drop_nulls(ID)
         frame = frame.drop(TIME, strict=False).with_columns(pl.col(ID).cast(pl.Int64))
-        return signatures(frame.filter(plan.keeps(frame)), ignoring)
+        return signatures(frame.filter(spec.keeps(frame)), ignoring)
 
     logs = list(filter(None, map(find, only[LOG].unique().sort())))
-    confirmed = _in_doubt(list(scan(logs, plan, with_ids))) if logs else doubted.clear()
+    confirmed = _in_doubt(list(scan(logs, spec, with_ids))) if logs else doubted.clear()
     for row in confirmed.head(1).iter_rows(named=True):
         copy = next(log for log in logs if log.number == row["copy"])
         raise InputError(

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from batcheval.arrays.codes import distinct
 from batcheval.counting.copies import refuse_copies
 from batcheval.counting.counts import Counts
 from batcheval.counting.idle_options import refuse_idle_options, refuse_unused_constants
 from batcheval.counting.job import Job, find_sources, prepare, revised
-from batcheval.counting.labels import Labels
 from batcheval.counting.raw import (
     RawCounts,
     Vocabulary,
@@ -21,19 +21,19 @@ from batcheval.counting.raw import (
     count_rows,
     to_counts,
 )
-from batcheval.counting.spelling import announce_unused_renames
 from batcheval.errors import InputError, listing, notice, option, printable
-from batcheval.logs.coded import distinct
-from batcheval.logs.label_sets import NoThresholdError
+from batcheval.labels.classes import Labels
+from batcheval.labels.spelling import announce_unused_renames
 from batcheval.logs.log import Log
-from batcheval.logs.roles import Plan
-from batcheval.logs.rows import DEFAULT_KEYS, Rows
+from batcheval.logs.roles import ReadSpec
 from batcheval.logs.scan import find_day_order, scan
-from batcheval.logs.times import DayOrderNeededError, runs_in_window
+from batcheval.logs.shaping import DEFAULT_KEYS, Rows
+from batcheval.logs.values.label_sets import NoThresholdError
+from batcheval.logs.values.times import DayOrderNeededError, runs_in_window
 from batcheval.options import Options
 
 if TYPE_CHECKING:
-    from batcheval.logs.factored import Factored
+    from batcheval.logs.batch import Batch
 
 
 class Counted(NamedTuple):
@@ -45,29 +45,29 @@ class Counted(NamedTuple):
 
 def count_here(job: Job) -> RawCounts:
     """The counting function: the same on this machine and on a cluster's workers."""
-    plan = job.plan
-    if plan.ids:
-        from batcheval.counting.examples import count_examples
+    spec = job.spec
+    if spec.ids:
+        from batcheval.counting.matching.examples import count_examples
 
         return count_examples(job)
 
-    def of_piece(rows: Rows) -> tuple[RawCounts, list[Factored]]:
+    def of_piece(rows: Rows) -> tuple[RawCounts, list[Batch]]:
         scored = rows.factored() if job.scores else []
-        return count_rows(rows, plan), [piece.where(plan.keeps(piece.kinds)) for piece in scored]
+        return count_rows(rows, spec), [piece.where(spec.keeps(piece.cells)) for piece in scored]
 
     def counted() -> Iterator[RawCounts]:
-        for raw, scored in scan(job.logs, plan, of_piece):
+        for raw, scored in scan(job.logs, spec, of_piece):
             for piece in scored:
                 job.keep_scores(piece)
             yield raw
 
-    return add_up(counted(), plan.options)
+    return add_up(counted(), spec.options)
 
 
 def count_raw(job: Job) -> tuple[RawCounts, Job]:
     """The counts, and the job with all that reading has settled."""
-    options = job.plan.options
-    if job.plan.scores and options.cluster is None:
+    options = job.spec.options
+    if job.spec.scores and options.cluster is None:
         from batcheval.counting.spill import Kept
 
         job = replace(job, scores=Kept())
@@ -79,12 +79,12 @@ def count_raw(job: Job) -> tuple[RawCounts, Job]:
 
             raw = count_on_cluster(job, count_here)
     except DayOrderNeededError:
-        return count_raw(job.with_plan(day_first=find_day_order(job.logs, job.plan)))
+        return count_raw(job.with_spec(day_first=find_day_order(job.logs, job.spec)))
     if other := revised(job, raw.roles, raw.truth_roles):
         return count_raw(other)
     check_limits(raw.all_cells(), options)
-    names = job.plan.key_names.meeting([raw.all_cells()], ("model", "run", *options.by))
-    names.announce_stops(job.plan.key_names)
+    names = job.spec.key_names.meeting([raw.all_cells()], ("model", "run", *options.by))
+    names.announce_stops(job.spec.key_names)
     raw.rename_keys(names)
     return raw, job.with_key_names(names)
 
@@ -92,19 +92,19 @@ def count_raw(job: Job) -> tuple[RawCounts, Job]:
 def count(source: object, options: Options) -> Counted:
     logs, truth = find_sources(source, options)
     refuse_idle_options([*logs, *truth], options)
-    plan = Plan(options, scores=bool(options.y_score), seeks_copies=len(logs) > 1)
-    job, undecided = prepare(logs, truth, plan), None
+    spec = ReadSpec(options, scores=bool(options.y_score), seeks_copies=len(logs) > 1)
+    job, undecided = prepare(logs, truth, spec), None
     try:
         raw, job = count_raw(job)
     except NoThresholdError as error:
         # The tables of scores need no predictions, so any threshold will do for them.
         undecided = error.args[0]
-        raw, job = count_raw(job.with_plan(options=replace(options, threshold={None: 0})))
+        raw, job = count_raw(job.with_spec(options=replace(options, threshold={None: 0})))
     refuse_unused_constants(raw.roles, options)
     # Logs that name no model or no run may be several models' or seeds' answers to one test set.
     pooled = _pooled_keys(raw, logs)
     ignoring = () if pooled else ("y_pred",)
-    refuse_copies(raw.signatures, logs.__getitem__, job.plan, "Pass each row once", ignoring)
+    refuse_copies(raw.signatures, logs.__getitem__, job.spec, "Pass each row once", ignoring)
     if raw.all_cells().is_empty():
         raise _no_rows(logs, options)
     for key in pooled:
@@ -127,14 +127,14 @@ def count(source: object, options: Options) -> Counted:
 
 def refuse_confidence(job: Job, labels: Labels) -> None:
     """A threshold leaves the log's own predictions unread. High scores get a look at them."""
-    options = job.plan.options
+    options = job.spec.options
     if not (options.threshold and job.scores):
         return
     from batcheval.counting.score_kinds import check_score, has_only_high_scores
 
     if has_only_high_scores(job.scores, labels):
         with suppress(InputError):
-            raw, job = count_raw(job.with_plan(options=replace(options, threshold={})))
+            raw, job = count_raw(job.with_spec(options=replace(options, threshold={})))
             labels = Vocabulary.of(raw, options).settle(options)
         check_score(job.scores or (), labels)
 

@@ -5,16 +5,12 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from batcheval.counting.labels import Labels
+from batcheval.arrays.codes import sum_by
+from batcheval.columns import LABELS, MEASURES, named
 from batcheval.errors import InputError, listing, notice, option, plural, quote
-from batcheval.logs.coded import sum_by
-from batcheval.logs.log import named
+from batcheval.labels.classes import Labels
 
 POOLED = "all"
-LABELS = ("y_true", "y_pred")
-# The rows that a separate truth lists, as against those that took its default.
-LISTED = "\x01listed"
-MEASURES = ("n", "weight", "weight_squared", "unpredicted", LISTED)
 
 
 def merged(frame: pl.DataFrame) -> pl.DataFrame:

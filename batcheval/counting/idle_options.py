@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.formats import format_of
+from batcheval.logs.find.storage import reading
+from batcheval.logs.formats.choose import format_of
 from batcheval.logs.log import Log
 from batcheval.logs.roles import Roles, loosely
-from batcheval.logs.storage import reading
 from batcheval.options import Options
 
 _FORMATS = {"sheet": ("workbook",), "encoding": ("text",), "columns": ("text", "workbook")}

@@ -4,22 +4,22 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from batcheval.counting.counts import MEASURES
+from batcheval.columns import ID, ID_REST, MEASURES, TIME, WITNESS
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.formats import format_of
-from batcheval.logs.header import has_width
-from batcheval.logs.keys import KeyNames
-from batcheval.logs.log import ID, ID_REST, TIME, WITNESS, Log
-from batcheval.logs.predicate import columns_in
-from batcheval.logs.roles import Plan, Roles, loosely
+from batcheval.logs.find.sources import find_logs
+from batcheval.logs.formats.choose import format_of
+from batcheval.logs.formats.header import has_width
+from batcheval.logs.formats.text import Text
+from batcheval.logs.log import Log
+from batcheval.logs.roles import ReadSpec, Roles, loosely
 from batcheval.logs.scan import Opened
-from batcheval.logs.sources import find_logs
-from batcheval.logs.text import Text
+from batcheval.logs.values.keys import KeyNames
+from batcheval.logs.values.predicate import columns_in
 from batcheval.options import Options
 
 if TYPE_CHECKING:
     from batcheval.counting.spill import Kept
-    from batcheval.logs.factored import Factored
+    from batcheval.logs.batch import Batch
 
 _OWN_COLUMNS = {"model", "run", "y_true", "y_pred", "y_baseline", "baseline", *MEASURES}
 _NEEDS = {"truth_default": "truth", "threshold": "y_score"}
@@ -29,23 +29,23 @@ _EXCLUDES = (("time", "run"), ("every", "run"), ("threshold", "y_pred"), ("count
 @dataclass(frozen=True)
 class Job:
     logs: Sequence[Log]
-    plan: Plan
+    spec: ReadSpec
     truth: Sequence[Log] = ()
-    truth_plan: Plan | None = None
-    # Where counting leaves the rows' scores, if the plan reads them.
+    truth_spec: ReadSpec | None = None
+    # Where counting leaves the rows' scores, if the spec reads them.
     scores: Kept | None = None
 
-    def keep_scores(self, piece: Factored) -> None:
+    def keep_scores(self, piece: Batch) -> None:
         assert self.scores
         rows = piece.rows.drop(ID, ID_REST, TIME, WITNESS, strict=False)
         self.scores.add(replace(piece, rows=rows))
 
     def with_key_names(self, names: KeyNames) -> Job:
-        truth_plan = self.truth_plan and replace(self.truth_plan, key_names=names)
-        return replace(self.with_plan(key_names=names), truth_plan=truth_plan)
+        truth_spec = self.truth_spec and replace(self.truth_spec, key_names=names)
+        return replace(self.with_spec(key_names=names), truth_spec=truth_spec)
 
-    def with_plan(self, **changes: object) -> Job:
-        return replace(self, plan=replace(self.plan, **changes))  # type: ignore[arg-type]
+    def with_spec(self, **changes: object) -> Job:
+        return replace(self, spec=replace(self.spec, **changes))  # type: ignore[arg-type]
 
 
 def find_sources(source: object, options: Options) -> tuple[list[Log], list[Log]]:
@@ -82,23 +82,23 @@ def slice_name_taken(name: str) -> InputError:
     )
 
 
-def prepare(logs: Sequence[Log], truth: Sequence[Log], plan: Plan) -> Job:
-    """Looks at the first log's columns, where the options alone do not settle the plan.
+def prepare(logs: Sequence[Log], truth: Sequence[Log], spec: ReadSpec) -> Job:
+    """Looks at the first log's columns, where the options alone do not settle the spec.
 
     A later log that would have settled it otherwise is an error, or else see `revised`.
     """
-    options = plan.options
+    options = spec.options
     ids = bool(truth or options.id or options.duplicates or options.align == "rows")
-    names = replace(plan.key_names, case=options.case)
+    names = replace(spec.key_names, case=options.case)
     names = names.preferring("model", [*options.baseline_models, *filter(None, options.threshold)])
-    plan = replace(plan, slices=options.by, ids=ids, key_names=names)
+    spec = replace(spec, slices=options.by, ids=ids, key_names=names)
     if not truth:
-        job = Job(logs, plan)
-        return _paired(job, [Opened(logs[0], plan).roles]) or job if _may_pair(plan) else job
-    truth_plan = Plan(_for_truth(truth[0], options), is_truth=True, ids=True, key_names=names)
+        job = Job(logs, spec)
+        return _paired(job, [Opened(logs[0], spec).roles]) or job if _may_pair(spec) else job
+    truth_spec = ReadSpec(_for_truth(truth[0], options), is_truth=True, ids=True, key_names=names)
     wanted = columns_of_either_side(options)
-    offered = among_columns(wanted, Opened(truth[0], truth_plan).columns) if wanted else frozenset()
-    first = Opened(logs[0], replace(plan, optional_slices=options.by, from_truth=offered))
+    offered = among_columns(wanted, Opened(truth[0], truth_spec).columns) if wanted else frozenset()
+    first = Opened(logs[0], replace(spec, optional_slices=options.by, from_truth=offered))
     from_truth = offered - among_columns(offered, first.columns)
     if options.weight in from_truth and options.truth_default is not None:
         raise InputError(
@@ -106,15 +106,15 @@ def prepare(logs: Sequence[Log], truth: Sequence[Log], plan: Plan) -> Job:
             " would have none. Put the weights in the logs."
         )
     elsewhere = tuple(name for name, column in first.roles.by if column is None)
-    truth_plan = replace(truth_plan, by_run=first.roles.has_runs, from_truth=from_truth)
-    truth_plan = replace(truth_plan, witnesses=plan.witnesses)
-    listed = Opened(truth[0], replace(truth_plan, slices=elsewhere, optional_slices=elsewhere))
+    truth_spec = replace(truth_spec, by_run=first.roles.has_runs, from_truth=from_truth)
+    truth_spec = replace(truth_spec, witnesses=spec.witnesses)
+    listed = Opened(truth[0], replace(truth_spec, slices=elsewhere, optional_slices=elsewhere))
     in_truth = tuple(name for name, column in listed.roles.by if column)
     own = tuple(name for name in options.by if name not in in_truth)
-    truth_plan = replace(truth_plan, slices=in_truth, by_run=bool(listed.roles.run))
+    truth_spec = replace(truth_spec, slices=in_truth, by_run=bool(listed.roles.run))
     has_lists = bool(options.y_score) and _has_lists(listed)
-    plan = replace(plan, slices=own, from_truth=from_truth, truth_has_lists=has_lists)
-    return Job(logs, plan, truth, truth_plan)
+    spec = replace(spec, slices=own, from_truth=from_truth, truth_has_lists=has_lists)
+    return Job(logs, spec, truth, truth_spec)
 
 
 def columns_of_either_side(options: Options) -> frozenset[str]:
@@ -132,13 +132,13 @@ def _has_lists(truth: Opened) -> bool:
     return next(truth.values(truth.roles.y_true[0])).dtype.is_nested()
 
 
-def _may_pair(plan: Plan) -> bool:
-    return bool(plan.options.baseline_models) and not (plan.ids or plan.options.count)
+def _may_pair(spec: ReadSpec) -> bool:
+    return bool(spec.options.baseline_models) and not (spec.ids or spec.options.count)
 
 
 def _paired(job: Job, roles: Collection[Roles]) -> Job | None:
     has_ids = any(item.has_id_column and not item.wide for item in roles)
-    return job.with_plan(ids=True, ids_are_optional=True) if has_ids else None
+    return job.with_spec(ids=True, ids_are_optional=True) if has_ids else None
 
 
 def revised(job: Job, roles: Collection[Roles], truth_roles: Collection[Roles]) -> Job | None:
@@ -150,7 +150,7 @@ def revised(job: Job, roles: Collection[Roles], truth_roles: Collection[Roles]) 
             f"Only some {side} have a run, so it is unclear which labels go with which rows."
             " Give a run to all of them, or to none."
         )
-    return _paired(job, roles) if _may_pair(job.plan) and not job.plan.keys_only else None
+    return _paired(job, roles) if _may_pair(job.spec) and not job.spec.keys_only else None
 
 
 def _for_truth(log: Log, options: Options) -> Options:
@@ -159,7 +159,7 @@ def _for_truth(log: Log, options: Options) -> Options:
         return options
     with_header = replace(options, columns=())
     try:
-        Opened(log, Plan(with_header, is_truth=True, ids=True))
+        Opened(log, ReadSpec(with_header, is_truth=True, ids=True))
     except InputError:
         if format_of(log) != "text":
             raise

@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from batcheval.counting import labels as label_rules
-from batcheval.counting.codings import check_codings, check_stops
+from batcheval.arrays.codes import bounds, distinct
+from batcheval.columns import AMOUNTS, ID, LABELS, LISTED, LOG, MEASURES, ORIGIN, SCORE, TIME, named
 from batcheval.counting.copies import signatures
-from batcheval.counting.counts import LABELS, LISTED, MEASURES, Counts, merged
-from batcheval.counting.labels import Labels
-from batcheval.counting.order import in_natural_order
-from batcheval.counting.shapes import Lists, check_sets
+from batcheval.counting.counts import Counts, merged
 from batcheval.errors import InputError, listing, option, quote
-from batcheval.logs.coded import bounds, distinct
-from batcheval.logs.keys import KeyNames
-from batcheval.logs.label_sets import SCORED, SET, too_many_classes, without_affixes
-from batcheval.logs.log import ID, LOG, ORIGIN, SCORE, TIME, named
-from batcheval.logs.roles import Plan, Roles
-from batcheval.logs.rows import AMOUNTS, BASELINE, DEFAULT_KEYS, Rows
+from batcheval.labels import classes as label_rules
+from batcheval.labels.classes import Labels
+from batcheval.labels.codings import check_codings, check_stops
+from batcheval.labels.order import in_natural_order
+from batcheval.labels.shapes import Lists, check_sets
+from batcheval.logs.roles import ReadSpec, Roles
+from batcheval.logs.shaping import BASELINE, DEFAULT_KEYS, Rows
+from batcheval.logs.values.keys import KeyNames
+from batcheval.logs.values.label_sets import SCORED, SET, too_many_classes, without_affixes
 from batcheval.options import Options
 
 if TYPE_CHECKING:
-    from batcheval.logs.factored import Factored
-    from batcheval.logs.tally import Array
+    from batcheval.arrays.tally import Array
+    from batcheval.logs.batch import Batch
 
 _MERGE_FROM = 1 << 23
 
@@ -75,43 +75,43 @@ class RawCounts:
         return {role: sorted(used[role]) for role in order if role in used}
 
 
-def count_rows(rows: Rows, plan: Plan) -> RawCounts:
+def count_rows(rows: Rows, spec: ReadSpec) -> RawCounts:
     """One piece, counted. Models that are columns are paired row by row."""
     raw = RawCounts(roles={rows.roles})
-    baselines = [name for name in plan.options.baseline if name in rows.predictions]
+    baselines = [name for name in spec.options.baseline if name in rows.predictions]
     for frame in rows.by_model(baselines) if rows.apart is None else ():
         beside = [frame.drop_in_place(BASELINE + name) for name in baselines]
         frame = take_spans(frame, raw).drop(pl.selectors.starts_with(SCORE))
-        raw.cells.append(frame if rows.collapsed else _count_frame(frame, plan))
+        raw.cells.append(frame if rows.collapsed else _count_frame(frame, spec))
         for name, y_baseline in zip(baselines, beside, strict=True):
             if frame.height and frame["model"][0] != name:
                 both = frame.with_columns(
                     baseline=pl.lit(name, pl.Categorical), y_baseline=y_baseline
                 )
-                raw.pairs.append(_count_frame(both, plan))
+                raw.pairs.append(_count_frame(both, spec))
     if rows.apart is not None:
-        raw.cells.append(count_kinds(rows.apart, plan))
-    if plan.only is not None:
+        raw.cells.append(count_kinds(rows.apart, spec))
+    if spec.only is not None:
         raw.cells, raw.pairs = (
-            [item.filter(plan.keeps(item)) for item in found] for found in (raw.cells, raw.pairs)
+            [item.filter(spec.keeps(item)) for item in found] for found in (raw.cells, raw.pairs)
         )
-    check_limits(raw.cells[-1], plan.options)
+    check_limits(raw.cells[-1], spec.options)
     raw.pairs = [pairs.drop(ORIGIN, strict=False) for pairs in raw.pairs]
     return raw
 
 
-def _count_frame(frame: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+def _count_frame(frame: pl.DataFrame, spec: ReadSpec) -> pl.DataFrame:
     cells = merged(frame)
-    return cells.filter(pl.col("n") > 0) if plan.options.count else cells
+    return cells.filter(pl.col("n") > 0) if spec.options.count else cells
 
 
 def count_kinds(
-    piece: Factored, plan: Plan, table: pl.DataFrame | None = None, places: Array | None = None
+    piece: Batch, spec: ReadSpec, table: pl.DataFrame | None = None, places: Array | None = None
 ) -> pl.DataFrame:
     cells = piece.summed([name for name in AMOUNTS if name in piece.rows.columns], table, places)
     if LISTED in cells.columns:
         cells = cells.with_columns(pl.col(LISTED) * pl.col("n"))
-    return cells.filter(pl.col("n") > 0) if plan.options.count else cells
+    return cells.filter(pl.col("n") > 0) if spec.options.count else cells
 
 
 def take_spans(frame: pl.DataFrame, raw: RawCounts) -> pl.DataFrame:

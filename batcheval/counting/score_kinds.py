@@ -5,18 +5,18 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from batcheval.counting.labels import Labels
+from batcheval.columns import SCORE
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.factored import Factored
-from batcheval.logs.label_sets import SCORED
-from batcheval.logs.log import SCORE
+from batcheval.labels.classes import Labels
+from batcheval.logs.batch import Batch
+from batcheval.logs.values.label_sets import SCORED
 
 # So many rows of a kind do not fall into one order by chance.
 _ENOUGH_ROWS = 10
 _YES, _NO = pl.col("is_predicted"), ~pl.col("is_predicted")
 
 
-def check_score(pieces: Iterable[Factored], labels: Labels) -> None:
+def check_score(pieces: Iterable[Batch], labels: Labels) -> None:
     """Most models are cleared by their first rows. One is blamed only by all of them."""
     # Predictions that were made from the scores agree with them.
     if len(labels.scored) != 1 or labels.multilabel or SCORED in labels.spellings:
@@ -25,7 +25,7 @@ def check_score(pieces: Iterable[Factored], labels: Labels) -> None:
     ranges: list[pl.DataFrame] = []
     cleared: set[str | None] = set()
     for piece in pieces:
-        if not cleared.issuperset(piece.kinds["model"].unique()):
+        if not cleared.issuperset(piece.cells["model"].unique()):
             ranges.append(_ranges(piece, SCORE + column, labels, name))
             cleared.update(_by_model(ranges, labels).filter(~pl.col("is_doubtful"))["model"])
     for model in _by_model(ranges, labels).iter_rows(named=True) if ranges else ():
@@ -43,7 +43,7 @@ def check_score(pieces: Iterable[Factored], labels: Labels) -> None:
             )
 
 
-def has_only_high_scores(pieces: Iterable[Factored], labels: Labels) -> bool:
+def has_only_high_scores(pieces: Iterable[Batch], labels: Labels) -> bool:
     """Whether any model's scores could be confidences, whatever it predicts."""
     if len(labels.scored) != 1 or labels.multilabel:
         return False
@@ -52,16 +52,16 @@ def has_only_high_scores(pieces: Iterable[Factored], labels: Labels) -> bool:
     return _by_model(ranges, labels)["is_high"].any()
 
 
-def _ranges(piece: Factored, column: str, labels: Labels, name: str) -> pl.DataFrame:
+def _ranges(piece: Batch, column: str, labels: Labels, name: str) -> pl.DataFrame:
     """The lowest and highest score of each model, where it predicts the class and where not."""
-    scores, kinds = piece.rows[column].to_numpy(), piece.kinds.height
+    scores, kinds = piece.rows[column].to_numpy(), piece.cells.height
     low, high = np.full(kinds, np.nan), np.full(kinds, np.nan)
     np.fmin.at(low, piece.kind, scores)
     np.fmax.at(high, piece.kind, scores)
     rows = {"low": low, "high": high, "n": np.bincount(piece.kind, ~np.isnan(scores), kinds)}
-    is_predicted = labels.apply([piece.kinds["y_pred"]])[0] == name
+    is_predicted = labels.apply([piece.cells["y_pred"]])[0] == name
     return pl.DataFrame(rows, nan_to_null=True).with_columns(
-        piece.kinds["model"], is_predicted=is_predicted
+        piece.cells["model"], is_predicted=is_predicted
     )
 
 

@@ -7,23 +7,24 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from batcheval.logs.factored import Factored
-from batcheval.logs.scratch import Scratch
-from batcheval.logs.tally import Array, look_up
+from batcheval.arrays.scratch import Scratch
+from batcheval.arrays.tally import Array, look_up
+from batcheval.columns import private
+from batcheval.logs.batch import Batch
 
 MEMORY_BYTES = 1 << 29
 # A prime, so that ids in steps of 2 or 10 spread evenly.
 BUCKETS = 61
-_KIND = "\x01kind"
+_KIND = private("kind")
 _BATCH_ROWS = 1 << 19
 
-Sides = dict[str, list[Factored]]
+Sides = dict[str, list[Batch]]
 
 
 class Spill:
     """Gives the rows back in parts, in their order. Rows of one bucket are in one part."""
 
-    def __init__(self, bucket: Callable[[Factored], Array]) -> None:
+    def __init__(self, bucket: Callable[[Batch], Array]) -> None:
         self._bucket = bucket
         self._held: Sides = defaultdict(list)
         self._bytes = 0
@@ -41,7 +42,7 @@ class Spill:
     def on_disk(self) -> bool:
         return self._folder is not None
 
-    def add(self, piece: Factored, side: str = "") -> None:
+    def add(self, piece: Batch, side: str = "") -> None:
         self._held[side].append(piece)
         self._bytes += _size(piece)
         if self._bytes > (MEMORY_BYTES // 8 if self.on_disk else MEMORY_BYTES):
@@ -77,12 +78,12 @@ class Kept:
     """Rows to read any number of times, for as long as this object lives."""
 
     def __init__(self) -> None:
-        self._held: list[Factored] = []
+        self._held: list[Batch] = []
         self._bytes = 0
         self._folder: Scratch | None = None
         self._files: list[Path] = []
 
-    def add(self, piece: Factored) -> None:
+    def add(self, piece: Batch) -> None:
         self._bytes += _size(piece)
         if self._bytes <= MEMORY_BYTES // 2:
             self._held.append(piece)
@@ -91,7 +92,7 @@ class Kept:
             self._files.append(self._folder.path / str(len(self._files)))
             _save(piece, self._files[-1])
 
-    def __iter__(self) -> Iterator[Factored]:
+    def __iter__(self) -> Iterator[Batch]:
         yield from self._held
         yield from map(_load, self._files)
 
@@ -100,36 +101,36 @@ class Kept:
         return {**vars(Kept()), "_held": list(self)}
 
 
-def _size(piece: Factored) -> int:
-    return int(piece.kinds.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
+def _size(piece: Batch) -> int:
+    return int(piece.cells.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
 
 
-def _save(piece: Factored, path: Path) -> None:
-    piece.kinds.write_ipc(path.with_suffix(".kinds"))
+def _save(piece: Batch, path: Path) -> None:
+    piece.cells.write_ipc(path.with_suffix(".cells"))
     piece.rows.with_columns(pl.Series(_KIND, piece.kind)).write_ipc(path)
 
 
-def _load(path: Path) -> Factored:
-    kinds, rows = (pl.read_ipc(item.read_bytes()) for item in (path.with_suffix(".kinds"), path))
-    return Factored(kinds, rows[_KIND].to_numpy(), rows.drop(_KIND))
+def _load(path: Path) -> Batch:
+    kinds, rows = (pl.read_ipc(item.read_bytes()) for item in (path.with_suffix(".cells"), path))
+    return Batch(kinds, rows[_KIND].to_numpy(), rows.drop(_KIND))
 
 
-def together(pieces: Sequence[Factored]) -> Factored:
+def together(pieces: Sequence[Batch]) -> Batch:
     if len(pieces) == 1:
         return pieces[0]
-    every = Factored.of(pl.concat(piece.kinds for piece in pieces), [])
-    places = np.split(every.kind, np.cumsum([piece.kinds.height for piece in pieces])[:-1])
+    every = Batch.of(pl.concat(piece.cells for piece in pieces), [])
+    places = np.split(every.kind, np.cumsum([piece.cells.height for piece in pieces])[:-1])
     kind = np.concatenate(
         [look_up(own, piece.kind) for own, piece in zip(places, pieces, strict=True)]
     )
-    return Factored(
-        every.kinds,
+    return Batch(
+        every.cells,
         kind,
         pl.concat((piece.rows for piece in pieces), how="diagonal_relaxed", rechunk=True),
     )
 
 
-def rebatched(pieces: list[Factored], rows: int = _BATCH_ROWS) -> Iterator[Factored]:
+def rebatched(pieces: list[Batch], rows: int = _BATCH_ROWS) -> Iterator[Batch]:
     """Empties the list. Small neighbours are joined, since every piece has a fixed cost."""
     while pieces:
         count, height = 1, len(pieces[0])

@@ -6,12 +6,16 @@ from functools import cached_property
 
 import polars as pl
 
-from batcheval.analysis import baselines, comparison, findings
+from batcheval.analysis import baselines
+from batcheval.analysis.findings import rules as findings
+from batcheval.analysis.inference import comparison
+from batcheval.columns import RUN
 from batcheval.counting.counts import Counts
-from batcheval.history import periods, runs, settings, views
-from batcheval.history.file import Store, among
-from batcheval.history.overlap import RUN, besides, matching
-from batcheval.history.stored import load_counts, slice_columns
+from batcheval.history import periods, runs, views
+from batcheval.history.ingest.overlap import besides, matching
+from batcheval.history.store import settings
+from batcheval.history.store.file import Store, among
+from batcheval.history.store.stored import load_counts, slice_columns
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import confusion
 from batcheval.metrics.statistics import compared_names, for_classes, for_summary
@@ -159,8 +163,8 @@ class Deriver:
         return pl.concat(parts)
 
     def _of_scores(self, overall: Counts) -> Tables:
-        from batcheval.analysis import auc, thresholds
-        from batcheval.history.score_bins import StoredScores
+        from batcheval.analysis.curves import auc, thresholds
+        from batcheval.history.store.score_bins import StoredScores
 
         names = list(self._labels.scored.values())
         # With no scores there are no rows, but the views still need their columns.

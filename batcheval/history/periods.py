@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from batcheval.counting.counts import LABELS, MEASURES, Counts, merged
-from batcheval.counting.order import in_natural_order
+from batcheval.columns import LABELS, MEASURES
+from batcheval.counting.counts import Counts, merged
+from batcheval.labels.order import in_natural_order
 
 _WEEK = timedelta(days=7)
 

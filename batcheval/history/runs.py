@@ -3,9 +3,9 @@
 import polars as pl
 
 from batcheval.analysis.current_runs import future_starts
-from batcheval.counting.order import natural
-from batcheval.history.file import Store
-from batcheval.logs.times import date_of
+from batcheval.history.store.file import Store
+from batcheval.labels.order import natural
+from batcheval.logs.values.times import date_of
 
 _LAST = "\U0010ffff"
 _QUERY = """

@@ -9,13 +9,13 @@ import polars as pl
 
 from batcheval.counting.counts import Counts
 from batcheval.errors import InputError, printable
-from batcheval.history import file, settings
-from batcheval.history.stored import load_counts
-from batcheval.logs.times import runs_in_window
+from batcheval.history.store import file, settings
+from batcheval.history.store.stored import load_counts
+from batcheval.logs.values.times import runs_in_window
 from batcheval.options import Options
 
 if TYPE_CHECKING:
-    from batcheval.counting.scores import Scores
+    from batcheval.analysis.curves.scores import Scores
 
 
 class Loaded(NamedTuple):
@@ -46,7 +46,7 @@ def load(path: Path, given: Mapping[str, Any]) -> Loaded:
         )
         scores = None
         if labels.scored:
-            from batcheval.history.score_bins import StoredScores
+            from batcheval.history.store.score_bins import StoredScores
 
             scores = StoredScores.load(store, labels.scored.values(), names)
         columns = {role: found for role, found in store.facts["columns"].items() if role != "by"}

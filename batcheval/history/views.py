@@ -10,10 +10,10 @@ from typing import Any
 import duckdb
 
 from batcheval.counting.counts import Counts
-from batcheval.history.file import Store
 from batcheval.history.glossary import describe
-from batcheval.history.stored import slice_columns
-from batcheval.logs.predicate import identifier, literal
+from batcheval.history.store.file import Store
+from batcheval.history.store.stored import slice_columns
+from batcheval.logs.values.predicate import identifier, literal
 from batcheval.metrics.formulas import METRICS, MULTILABEL_ONLY, Fraction, Outcomes, f_terms
 from batcheval.metrics.statistics import compared_names, default_names
 

@@ -7,30 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
+from batcheval.columns import TWIN
 from batcheval.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from batcheval.logs.factored import Factored
-
-# Columns of our own. No user's column can collide with these names.
-ROWS = "\x01rows"
-LOG = "\x01log"
-# The log again, where it is needed only to look for copies.
-ORIGIN = "\x01origin"
-TWIN = "\x01twin"
-ID = "\x01id"
-ID_REST = "\x01id rest"
-# An id as a number that is the same in every release.
-WITNESS = "\x01witness"
-TIME = "\x01time"
-KEPT = "\x01kept"
-WHERE = "\x01where:"
-SCORE = "\x01score:"
+    from batcheval.logs.batch import Batch
 
 # How "no value" is written among numbers, in lower case.
 NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 
-Piece = Callable[[], "pl.DataFrame | Factored"]
+Piece = Callable[[], "pl.DataFrame | Batch"]
 HeaderTest = Callable[[list[str]], bool]
 
 
@@ -71,7 +57,7 @@ class Request:
     labels: tuple[str, ...] = ()
     # Columns that hold a different value in nearly every row, such as ids.
     unique: tuple[str, ...] = ()
-    # Whether rows that are not merged may come as a Factored, with those columns by row.
+    # Whether rows that are not merged may come as a Batch, with those columns by row.
     factor: bool = False
     # The column that runs are made from.
     time: str | None = None
@@ -103,8 +89,3 @@ def tell_apart(names: Iterable[object]) -> list[str]:
         unique.append(f"{name}{TWIN}{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return unique
-
-
-def named(*names: str) -> Any:
-    """These columns. `pl.col` would read a user's `*` or `^x$` as a pattern."""
-    return pl.selectors.by_name(names).as_expr()

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import polars as pl
 
+from batcheval.columns import KEPT, TWIN
 from batcheval.errors import InputError, listing, option, quote, suggestion
-from batcheval.logs.keys import KeyNames
-from batcheval.logs.label_sets import without_affixes
-from batcheval.logs.log import KEPT, TWIN
-from batcheval.logs.predicate import columns_in
+from batcheval.logs.values.keys import KeyNames
+from batcheval.logs.values.label_sets import without_affixes
+from batcheval.logs.values.predicate import columns_in
 from batcheval.options import Options
 
 USUAL_NAMES = {
@@ -36,7 +36,7 @@ class MissingColumnError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ReadSpec:
     """What to read from each log."""
 
     options: Options
@@ -91,7 +91,7 @@ class Plan:
         )
         return found[KEPT].is_not_null()
 
-    def with_any_ids(self) -> Plan:
+    def with_any_ids(self) -> ReadSpec:
         """To tell rows apart by whatever id a log has, and not to match them."""
         options = replace(self.options, baseline=())
         return replace(self, options=options, ids=True, ids_are_optional=True)
@@ -120,7 +120,7 @@ class Roles:
     # Several label columns are either one a label or one a model.
     indicators: bool = False
     wide: bool = False
-    # What the log has, whether or not the plan uses it.
+    # What the log has, whether or not the spec uses it.
     has_id_column: bool = False
     has_run_column: bool = False
 
@@ -209,25 +209,25 @@ class _Columns:
         )
 
 
-def _resolve(columns: _Columns, plan: Plan) -> Roles:
-    options = plan.options
+def _resolve(columns: _Columns, spec: ReadSpec) -> Roles:
+    options = spec.options
     by = tuple(
-        (name, (columns.optional if name in plan.optional_slices else columns.required)(name, "by"))
-        for name in plan.slices
+        (name, (columns.optional if name in spec.optional_slices else columns.required)(name, "by"))
+        for name in spec.slices
     )
     usual_ids = set(map(loosely, [options.id] if options.id else USUAL_NAMES["id"].split()))
     ids = [name for name in columns.names if loosely(name) in usual_ids]
-    id_column = _id(columns, plan, ids) if plan.ids and options.align != "rows" else None
+    id_column = _id(columns, spec, ids) if spec.ids and options.align != "rows" else None
 
     def is_here(name: str) -> bool:
-        return (name in plan.from_truth) == plan.is_truth
+        return (name in spec.from_truth) == spec.is_truth
 
     predicate = filter(is_here, columns_in(options.where) if options.where else ())
     where = tuple((name, columns.required(name, "where")) for name in predicate)
     weight = columns.given(options.weight, "weight") if is_here(options.weight or "") else None
-    if plan.is_truth:
+    if spec.is_truth:
         found = columns.optional(options.run or "run", "run")
-        run = found if plan.by_run else None
+        run = found if spec.by_run else None
         y_true = _truth_labels(columns, options, [id_column, run, weight, *dict(by).values()])
         return Roles(
             y_true, run=run, id=id_column, weight=weight, by=by, where=where,
@@ -239,7 +239,7 @@ def _resolve(columns: _Columns, plan: Plan) -> Roles:
         raise columns.missing("time")
     model = columns.given(options.model, "model") or columns.usual("model")
     run = None if time else columns.given(options.run, "run") or columns.usual("run")
-    if plan.needs_run and not (run or time):
+    if spec.needs_run and not (run or time):
         raise InputError(
             f"has no run, and a history is kept by run. Name a column with {option('run')},"
             " make runs"
@@ -277,18 +277,18 @@ def _are_several(names: tuple[str, ...]) -> bool:
     return len(names) > 1 or any("*" in name for name in names)
 
 
-def _id(columns: _Columns, plan: Plan, candidates: list[str]) -> str | None:
-    if plan.ids_are_optional and not (candidates and plan.options.baseline_models):
+def _id(columns: _Columns, spec: ReadSpec, candidates: list[str]) -> str | None:
+    if spec.ids_are_optional and not (candidates and spec.options.baseline_models):
         return min(candidates, default=None)
-    name = plan.options.id
-    if name and not plan.is_truth:
+    name = spec.options.id
+    if name and not spec.is_truth:
         return columns.required(name, "id")
     if found := (name and columns.optional(name, "id")) or columns.usual("id"):
         return found
     by_position = f" To match by position, set {option('align')} to rows."
     error = columns.missing("id")
     raise MissingColumnError(
-        error.args[0] + (by_position if plan.options.truth is not None else "")
+        error.args[0] + (by_position if spec.options.truth is not None else "")
     )
 
 

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
+from batcheval.arrays.threads import in_order
+from batcheval.columns import TWIN
 from batcheval.errors import InputError, option, quote
-from batcheval.logs import times
-from batcheval.logs.changes import Watch
-from batcheval.logs.formats import format_of, open_reader
-from batcheval.logs.log import TWIN, Log, Piece, Reader, Request
-from batcheval.logs.roles import MissingColumnError, Plan, Roles, loosely
-from batcheval.logs.rows import Rows, shape, with_constants
-from batcheval.logs.storage import reading
-from batcheval.logs.threads import in_order
+from batcheval.logs.find.changes import Watch
+from batcheval.logs.find.storage import reading
+from batcheval.logs.formats.choose import format_of, open_reader
+from batcheval.logs.log import Log, Piece, Reader, Request
+from batcheval.logs.roles import MissingColumnError, ReadSpec, Roles, loosely
+from batcheval.logs.shaping import Rows, shape, with_constants
+from batcheval.logs.values import times
 
 if TYPE_CHECKING:
-    from batcheval.logs.factored import Factored
-    from batcheval.logs.parquet import ParquetReader
+    from batcheval.logs.batch import Batch
+    from batcheval.logs.formats.parquet import ParquetReader
 
 
 _BUNDLE_BYTES = 1 << 23
@@ -43,12 +44,12 @@ def blaming(log: Log) -> Iterator[None]:
 class Opened:
     """A log, its reader, and which of its columns play which role."""
 
-    def __init__(self, log: Log, plan: Plan) -> None:
-        self.log, self._plan = log, plan
+    def __init__(self, log: Log, spec: ReadSpec) -> None:
+        self.log, self._spec = log, spec
         with reading(log):
-            self.reader: Reader = open_reader(log, plan.options, self._is_header)
+            self.reader: Reader = open_reader(log, spec.options, self._is_header)
         with blaming(log):
-            self.roles: Roles = plan.roles(self.columns)
+            self.roles: Roles = spec.roles(self.columns)
 
     @property
     def columns(self) -> list[str]:
@@ -62,27 +63,27 @@ class Opened:
 
     def _is_header(self, names: list[str]) -> bool:
         try:
-            self._plan.roles(self._with_keys(list(dict.fromkeys(names))))
+            self._spec.roles(self._with_keys(list(dict.fromkeys(names))))
         except InputError as error:
             return not isinstance(error, MissingColumnError)
         return True
 
     def request(self) -> Request:
-        roles, plan = self.roles, self._plan
-        needed = [name for name in roles.needed(plan.scores) if name not in self.log.constants]
+        roles, spec = self.roles, self._spec
+        needed = [name for name in roles.needed(spec.scores) if name not in self.log.constants]
         columns = [name for name in needed if name in self.reader.columns]
         twins = (name for name in self.reader.columns if TWIN in name)
         columns += [name for name in twins if name.partition(TWIN)[0] in columns]
-        by_row = plan.ids or plan.scores or roles.weight or roles.count or roles.time or roles.wide
+        by_row = spec.ids or spec.scores or roles.weight or roles.count or roles.time or roles.wide
         numbers = [*filter(None, (roles.id, roles.time, roles.weight, roles.count)), *roles.y_score]
         keys = {roles.model, roles.run, *dict(roles.by).values(), *roles.y_true, *roles.y_pred}
         # Whether each column is needed either for the kind of a row, or for the row alone.
         is_separable = not (
-            (roles.time and plan.per_log)
+            (roles.time and spec.per_log)
             or roles.wide
             or roles.indicators
             or roles.where
-            or (plan.options.where and not plan.is_truth)
+            or (spec.options.where and not spec.is_truth)
             or keys & {*numbers}
         )
         is_whole = {*needed} & {*numbers} <= {*columns} <= {*needed}
@@ -97,19 +98,19 @@ class Opened:
                 by_row
                 and is_separable
                 and is_whole
-                and (roles.y_pred or plan.is_truth)
-                and not plan.keys_only
+                and (roles.y_pred or spec.is_truth)
+                and not spec.keys_only
             ),
             time=roles.time,
         )
 
-    def rows(self, raw: pl.DataFrame | Factored, logs: Sequence[Log] = ()) -> Rows:
-        kinds, apart = (raw, None) if isinstance(raw, pl.DataFrame) else (raw.kinds, raw)
-        needed = self.roles.needed(self._plan.scores)
+    def rows(self, raw: pl.DataFrame | Batch, logs: Sequence[Log] = ()) -> Rows:
+        kinds, apart = (raw, None) if isinstance(raw, pl.DataFrame) else (raw.cells, raw)
+        needed = self.roles.needed(self._spec.scores)
         with blaming(self.log):
             needed = [name for name in needed if apart is None or name not in apart.rows.columns]
             kinds = with_constants(kinds, logs or [self.log], needed)
-            return shape(kinds, apart, self.log, self.reader, self.roles, self._plan)
+            return shape(kinds, apart, self.log, self.reader, self.roles, self._spec)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The needed columns as they are written, row by row."""
@@ -148,18 +149,21 @@ def _rows_within(span: range, pieces: Iterable[Piece]) -> Iterator[Piece]:
         seen += rows.height
 
 
-def scan[T](logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T]) -> Iterator[T]:
+def scan[T](logs: Sequence[Log], spec: ReadSpec, reduce: Callable[[Rows], T]) -> Iterator[T]:
     """The reduced pieces, in the order of the logs and their rows."""
     with _progress(sum(log.size for log in logs), len(logs)) as advance:
-        for results in in_order(_tasks(logs, plan, reduce, advance), plan.options.cores):
+        for results in in_order(_tasks(logs, spec, reduce, advance), spec.options.cores):
             yield from results
 
 
 def _tasks[T](
-    logs: Sequence[Log], plan: Plan, reduce: Callable[[Rows], T], advance: Callable[[float], object]
+    logs: Sequence[Log],
+    spec: ReadSpec,
+    reduce: Callable[[Rows], T],
+    advance: Callable[[float], object],
 ) -> Iterator[Callable[[], list[T]]]:
     total = sum(log.size for log in logs)
-    most = min(total // (2 * plan.options.cores), _BUNDLE_BYTES)
+    most = min(total // (2 * spec.options.cores), _BUNDLE_BYTES)
 
     def is_small(log: Log) -> tuple[str, ...] | None:
         """Small files are opened by the threads, in bundles that have the same constant columns."""
@@ -173,10 +177,10 @@ def _tasks[T](
         for bundle in _bundles(alike, most if kind else 0):
             if kind:
                 advance(sum(log.size for log in bundle))
-                yield partial(_read_bundle, bundle, plan, reduce)
+                yield partial(_read_bundle, bundle, spec, reduce)
                 continue
             with (watch := Watch(bundle)):
-                opened, done = Opened(bundle[0], plan), 0.0
+                opened, done = Opened(bundle[0], spec), 0.0
                 for piece in opened.pieces():
                     advance(opened.log.size * (opened.reader.done - done))
                     done = opened.reader.done
@@ -202,18 +206,18 @@ def _read_piece[T](
         return [reduce(opened.read(piece))]
 
 
-def _read_bundle[T](logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
+def _read_bundle[T](logs: list[Log], spec: ReadSpec, reduce: Callable[[Rows], T]) -> list[T]:
     with Watch(logs):
-        return _read_small(logs, plan, reduce)
+        return _read_small(logs, spec, reduce)
 
 
-def _read_small[T](logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> list[T]:
+def _read_small[T](logs: list[Log], spec: ReadSpec, reduce: Callable[[Rows], T]) -> list[T]:
     results: list[T] = []
-    together = plan.options.align != "rows"
+    together = spec.options.align != "rows"
     while logs:
-        opened, taken = Opened(logs[0], plan), 0
+        opened, taken = Opened(logs[0], spec), 0
         if together and opened.log.path.endswith(".parquet"):
-            from batcheval.logs.small_files import read_alike
+            from batcheval.logs.formats.small_files import read_alike
 
             try:
                 with reading(opened.log):
@@ -221,7 +225,7 @@ def _read_small[T](logs: list[Log], plan: Plan, reduce: Callable[[Rows], T]) -> 
                         cast("ParquetReader", opened.reader),
                         logs,
                         opened.request(),
-                        plan.tells_logs_apart(opened.roles),
+                        spec.tells_logs_apart(opened.roles),
                     )
                 results += [reduce(opened.rows(raw, logs[:taken]))] if taken else []
             except InputError:
@@ -246,11 +250,11 @@ def _progress(size: int, files: int) -> Iterator[Callable[[float], object]]:
         yield bar.update
 
 
-def find_day_order(logs: Sequence[Log], plan: Plan) -> bool:
+def find_day_order(logs: Sequence[Log], spec: ReadSpec) -> bool:
     """Whether numbered dates put the day first, which any one date past the 12th decides."""
     examples: dict[bool | None, tuple[Log, str]] = {}
     for log in logs:
-        opened = Opened(log, plan)
+        opened = Opened(log, spec)
         for column in opened.values(opened.roles.time or ""):
             found = times.day_orders(column)
             examples = {order: (log, text) for order, text in found.items()} | examples

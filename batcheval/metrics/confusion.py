@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from batcheval.arrays.codes import SMALL, sum_by
+from batcheval.columns import GROUP, TOTAL, named
 from batcheval.counting.counts import Counts
-from batcheval.counting.labels import Labels
-from batcheval.logs.coded import SMALL, sum_by
-from batcheval.logs.log import named
+from batcheval.labels.classes import Labels
 
-GROUP = "\x01group"
-TOTAL = "\x01total"
 OUTCOMES = ("tp", "fp", "fn", "tn")
 
 

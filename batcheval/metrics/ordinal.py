@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from batcheval.counting.spelling import as_whole
+from batcheval.columns import GROUP, TOTAL
 from batcheval.errors import InputError, listing, option
-from batcheval.metrics.confusion import GROUP, TOTAL, Confusion
+from batcheval.labels.spelling import as_whole
+from batcheval.metrics.confusion import Confusion
 from batcheval.metrics.formulas import Outcomes
 
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import polars as pl
 
+from batcheval.columns import GROUP, TOTAL, named
 from batcheval.counting.job import slice_name_taken
-from batcheval.logs.log import named
-from batcheval.metrics.confusion import GROUP, OUTCOMES, TOTAL, Confusion, selection
+from batcheval.metrics.confusion import OUTCOMES, Confusion, selection
 from batcheval.metrics.formulas import Fraction, Outcomes
 from batcheval.metrics.ordinal import ordinal_kappa
 from batcheval.metrics.statistics import Statistic

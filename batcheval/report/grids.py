@@ -6,8 +6,8 @@ import polars as pl
 
 from batcheval.analysis.briefing import Briefing, Detail
 from batcheval.analysis.overview import Overview
+from batcheval.columns import named
 from batcheval.errors import plural, shorten
-from batcheval.logs.log import named
 from batcheval.report.cells import cell, span
 
 MOST_MODELS, MOST_CLASSES, MOST_MISTAKES, MOST_SLICES = 25, 20, 12, 8

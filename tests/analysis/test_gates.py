@@ -6,7 +6,7 @@ import pytest
 
 import batcheval as be
 from batcheval.analysis import current_runs
-from batcheval.logs.times import date_of
+from batcheval.logs.values.times import date_of
 from batcheval.options import Options
 from tests.support import DIGITS, ROOT, only, random_log, refused, write
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from batcheval.logs.scratch import Scratch
+from batcheval.arrays.scratch import Scratch
 from tests.support import COMMAND, DIGITS, write
 
 PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -80,7 +80,7 @@ def test_ctrl_c_ends_a_command_that_waits_for_input():
 def holding_a_folder(before=""):
     script = f"""
 import os, select, signal, sys
-from batcheval.logs.scratch import Scratch
+from batcheval.arrays.scratch import Scratch
 {before}
 scratch = Scratch()
 (scratch.path / "rows").touch()

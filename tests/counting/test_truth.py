@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batcheval as be
-from batcheval.counting import examples, spill
+from batcheval.counting import spill
+from batcheval.counting.matching import examples
 from tests.support import assert_same, cells, only, random_log, refused, write
 
 LOG = pl.DataFrame({"id": [1, 2, 3], "y_pred": ["a", "b", "b"]})

@@ -17,7 +17,7 @@ import duckdb
 import pytest
 
 import batcheval as be
-from batcheval.history import file
+from batcheval.history.store import file
 from tests.support import COMMAND, random_log, refused, write
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from batcheval.logs import times
+from batcheval.logs.values import times
 from tests.history.nightly import HEADER, append, paired, scores, stale
 from tests.support import refused, write
 

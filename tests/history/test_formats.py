@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 import batcheval as be
-from batcheval.history.file import FORMAT
+from batcheval.history.store.file import FORMAT
 from tests.support import ROOT, assert_same, write
 
 FOLDER = Path(__file__).with_name("formats")

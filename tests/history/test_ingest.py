@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import batcheval as be
-from batcheval.history import plan
+from batcheval.history.ingest import plan
 from tests.support import assert_same, only, random_log, refused, write
 
 HEADER = "model,run,y_true,y_pred\n"

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from batcheval.history import growth, plan, recount
+from batcheval.history.ingest import growth, plan, recount
 from tests.history.nightly import HEADER, append, paired, scores, stale
 from tests.support import refused, write
 

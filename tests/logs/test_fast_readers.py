@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batcheval as be
-from batcheval.logs import arrow
+from batcheval.logs.formats import arrow
 from tests.support import assert_same, cells, random_log, refused
 
 KEYS = ["model", "run", "region", "y_true", "y_pred"]

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batcheval as be
-from batcheval.logs import text
-from batcheval.logs.formats import open_reader
+from batcheval.logs.formats import text
+from batcheval.logs.formats.choose import open_reader
 from batcheval.logs.log import Log, Request
 from batcheval.options import Options
 from tests.support import cells, refused, write

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import batcheval as be
-from batcheval.logs import arrow
-from batcheval.logs.formats import open_reader
+from batcheval.logs.formats import arrow
+from batcheval.logs.formats.choose import open_reader
 from batcheval.logs.log import Log, Request
 from batcheval.options import Options
 from tests.support import COMMAND, ROOT, cells, refused, write

@@ -11,7 +11,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 import batcheval as be
-from batcheval.logs import storage
+from batcheval.logs.find import storage
 from tests.support import assert_same, random_log, refused, write
 
 SECRETS = {"AWS_ACCESS_KEY_ID": "key-for-tests", "AWS_SECRET_ACCESS_KEY": "secret-for-tests"}

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batcheval as be
-from batcheval.logs import text
+from batcheval.logs.formats import text
 from tests.support import cells, refused, write
 
 CLEAN = "id,y_true,y_pred\n1,café,café\n2,café,tea\n3,tea,tea\n4,tea,tea\n"

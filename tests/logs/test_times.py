@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import batcheval as be
-from batcheval.logs.times import now
+from batcheval.logs.values.times import now
 from tests.support import refused
 
 HOURLY = {"time": "at", "every": "hour"}

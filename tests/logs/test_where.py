@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import batcheval as be
-from batcheval.logs.predicate import holds
-from batcheval.logs.where import meets
+from batcheval.logs.values.predicate import holds
+from batcheval.logs.values.where import meets
 from tests.support import cells, refused
 
 NUMBERS = ["7", "007", "99", "100", "99.5", "1e3", "9007199254740993", "NaN", None]

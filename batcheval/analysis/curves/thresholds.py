@@ -1,0 +1,164 @@
+"""The `thresholds` table: counts and metrics wherever `score >= threshold` predicts the class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from batcheval.analysis.curves.auc import class_column, every_group_and_class, keys_of, with_keys
+from batcheval.analysis.curves.ranking import Ranking, rank
+from batcheval.analysis.curves.scores import Scores
+from batcheval.arrays.tally import Array, run_starts
+from batcheval.arrays.threads import each
+from batcheval.errors import InputError, option
+from batcheval.logs.values.predicate import columns_in, holds
+from batcheval.metrics.confusion import OUTCOMES, Confusion
+from batcheval.metrics.formulas import find
+from batcheval.metrics.statistics import Statistic, for_classes
+from batcheval.metrics.tables import COLUMNS, class_value
+
+DEFAULT_METRICS = ("precision", "recall", "f1", "mcc", "fpr")
+POINTS = 200
+_CHUNK = 1 << 18
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the one threshold kept for each group and class must achieve."""
+
+    maximize: str | None = None
+    subject_to: str | None = None
+    fp_cost: float | None = None
+    fn_cost: float | None = None
+
+    def __post_init__(self) -> None:
+        costs = [cost for cost in (self.fp_cost, self.fn_cost) if cost is not None]
+        if len(costs) == 1 or any(not 0 <= cost < np.inf for cost in costs):
+            raise InputError(f"Give both {option('fp_cost')} and {option('fn_cost')}, from 0 up.")
+        if costs and self.maximize:
+            raise InputError(f"Give either {option('maximize')} or costs.")
+        if self.subject_to and not self:
+            raise InputError(
+                f"{option('subject_to')} needs a goal, such as {option('maximize')} recall."
+            )
+
+    def __bool__(self) -> bool:
+        return self.maximize is not None or self.fp_cost is not None
+
+    def metrics(self) -> list[str]:
+        named = columns_in(self.subject_to, "subject_to") if self.subject_to else ()
+        return [*filter(None, [self.maximize]), *filter(find, named)]
+
+    def best(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Of equally good thresholds, the one with the fewest errors, and then the highest."""
+        if self.subject_to:
+            tested = rows.with_columns(map(class_value, for_classes(self.metrics())))
+            rows = rows.filter(holds(self.subject_to, tested, "subject_to"))
+        if self.maximize:
+            statistic = for_classes(self.maximize)[0]
+            merit = class_value(statistic) * (1 if statistic.metric.higher_is_better else -1)
+        else:
+            merit = -self.cost()
+        rows = rows.with_columns(merit=merit)
+        rows = rows.filter(pl.col("merit") >= (pl.max("merit") - 1e-13).over("group")).drop("merit")
+        rows = rows.sort(COLUMNS.fp + COLUMNS.fn, -pl.col("threshold"))
+        return rows.unique("group", keep="first")
+
+    def cost(self) -> pl.Expr:
+        return (COLUMNS.fp * self.fp_cost + COLUMNS.fn * self.fn_cost).alias("cost")
+
+
+def thresholds(
+    scores: Scores,
+    confusion: Confusion,
+    metrics: Sequence[str],
+    points: int | None,
+    goal: Goal,
+    threads: int,
+) -> pl.DataFrame:
+    """From the highest threshold down: at most `points` a curve, or the one that meets the goal."""
+    statistics: Sequence[Statistic] = for_classes([*(metrics or DEFAULT_METRICS), *goal.metrics()])
+    schema = {"group": pl.UInt32} | dict.fromkeys(("threshold", *OUTCOMES), pl.Float64)
+    parts = [pl.DataFrame(schema=schema | {"class": confusion.labels.classes})]
+    for scored in scores.parts(keys_of(confusion)):
+        for ranking in rank(scored.blocks, threads):
+            rows = (
+                _best(ranking, goal, threads) if goal else _at(ranking, _thinned(ranking, points))
+            )
+            parts.append(rows.with_columns(class_column(scored.name, confusion)))
+    rows = pl.concat(parts)
+    if goal:
+        # A goal that no threshold meets gives a row of nulls, not a model that is missing.
+        rows = every_group_and_class(confusion).join(rows, on=["group", "class"], how="left")
+    rows = rows.with_columns(
+        *map(class_value, statistics), *([] if goal.fp_cost is None else [goal.cost()])
+    )
+    if not confusion.weighted:
+        rows = rows.with_columns(pl.col(OUTCOMES).round().cast(pl.Int64))
+    return with_keys(rows, confusion, -pl.col("threshold"))
+
+
+def _best(ranking: Ranking, goal: Goal, threads: int) -> pl.DataFrame:
+    sides = ranking.positives.keys, ranking.negatives.keys
+    stretches = [
+        keys[start : start + _CHUNK] for keys in sides for start in range(0, len(keys), _CHUNK)
+    ]
+    parts = each(
+        lambda keys: goal.best(_at(ranking, keys[run_starts(keys)])), stretches, threads=threads
+    )
+    if goal.fp_cost is not None:
+        # Predicting nothing may be cheapest. It has no threshold.
+        nothing = {
+            "group": ranking.groups,
+            "threshold": None,
+            "tp": 0.0,
+            "fp": 0.0,
+            "fn": ranking.positives.totals,
+            "tn": ranking.negatives.totals,
+        }
+        parts.append(pl.DataFrame(nothing).cast(dict(parts[0].schema)))  # type: ignore[arg-type]
+    return goal.best(pl.concat(parts))
+
+
+def _at(ranking: Ranking, keys: Array) -> pl.DataFrame:
+    places, scores = ranking.split(keys)
+    counts: dict[str, Array] = {}
+    for above, below, side in (("tp", "fn", ranking.positives), ("fp", "tn", ranking.negatives)):
+        edges, under = side.before(side.starts), side.before(side.search(keys))
+        counts |= {above: edges[places + 1] - under, below: under - edges[places]}
+    columns = {name: counts[name].astype(float) for name in OUTCOMES}
+    return pl.DataFrame(
+        {"group": ranking.groups[places].astype(np.uint32), "threshold": scores} | columns
+    )
+
+
+def _thinned(ranking: Ranking, points: int | None) -> Array:
+    """Every score of a short curve.
+
+    Of a long one, even steps along either axis, finer at the top.
+    """
+    if points is None:
+        return ranking.distinct()
+    sides = (ranking.positives, ranking.negatives)
+    steps = np.linspace(0, 1, max(points // 2, 2)) ** 1.5
+    picks = []
+    for side in sides:
+        sizes = np.diff(side.starts)
+        is_long = sizes > len(steps)
+        from_top = np.ceil(steps * (sizes[is_long, None] - 1)).astype(np.intp)
+        picks += [side.keys[(side.starts[1:][is_long, None] - 1 - from_top).ravel()]]
+        picks += [side.keys[np.repeat(~is_long, sizes)]]
+    # Many rows may still have few distinct scores, and then none need be left out.
+    is_short = (
+        sum(
+            side.sum(np.diff(side.keys, prepend=side.keys[:1] + np.uint64(1)) != 0)
+            for side in sides
+        )
+        <= 2 * points
+    )
+    if np.any(is_short):
+        keys = ranking.distinct()
+        places = ranking.split(keys)[0]
+        picks.append(keys[(np.bincount(places) <= points)[places]])
+    return np.unique(np.concatenate(picks))

@@ -1,0 +1,1 @@
+"""Kernels that know nothing of logs or labels."""

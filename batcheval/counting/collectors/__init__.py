@@ -1,0 +1,1 @@
+"""What one scan gathers from the batches."""

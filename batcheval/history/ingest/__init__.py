@@ -1,0 +1,1 @@
+"""Decide what is new in the sources, and count it."""

@@ -1,0 +1,1 @@
+"""The file, its commits and its formats."""

@@ -1,0 +1,1 @@
+"""Turn raw labels into classes."""

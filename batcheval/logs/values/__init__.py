@@ -1,0 +1,1 @@
+"""Read a column as keys, labels, numbers, times or ids, and judge predicates."""
