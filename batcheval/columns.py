@@ -20,7 +20,6 @@ ROWS = private("rows")
 TWIN = private("twin")
 # The number of the log that a row is from.
 LOG = private("log")
-ORIGIN = private("origin")
 # An id as one or two integers, and as one that is the same in every release.
 ID = private("id")
 ID_REST = private("id rest")
@@ -29,7 +28,9 @@ TIME = private("time")
 # Whether a row meets `where`, and the start of the names of the columns that have yet to tell.
 KEPT = private("kept")
 WHERE = private("where:")
-# The start of the names of scores.
+# The starts of the names of a baseline's answer, of whether it has a row at all, and of scores.
+BASELINE = private("baseline:")
+SHARED = private("shared:")
 SCORE = private("score:")
 # The rows that a separate truth lists, as against those that took its default.
 LISTED = private("listed")

@@ -93,9 +93,9 @@ def ids() -> None:
 def workers() -> None:
     from distributed import Client, LocalCluster
 
-    from batcheval.counting.count import count_raw
-    from batcheval.counting.job import find_sources, prepare
-    from batcheval.logs.roles import ReadSpec
+    from batcheval.counting.collectors.stages import collect
+    from batcheval.counting.job import find_sources
+    from batcheval.logs.spec import ReadSpec
     from batcheval.options import Options
 
     path = repeated(Log(10 * M), 100)
@@ -111,8 +111,7 @@ def workers() -> None:
         ):
             took = in_turn({"": lambda client=client: be.evaluate(path, cluster=client)}, 3)[""]
             print(f"A billion rows, {count} workers of one core: {took:.3g} s", flush=True)
-    raw, _ = count_raw(prepare(*find_sources(path, Options()), ReadSpec(Options())))
-    raw.compact()
+    raw = collect(find_sources(path, Options())[0], ReadSpec(Options())).shrink()
     print(
         f"A task's result: {len(pickle.dumps(raw)):,} bytes; the file:"
         f" {Path(path).stat().st_size:,}"

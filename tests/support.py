@@ -10,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import batcheval as be
+from batcheval.counting.reading import Reading
 
 ROOT = Path(__file__).parents[1]
 DIGITS = ROOT / "examples" / "digits.csv"
@@ -88,3 +89,15 @@ def random_log(
             score = (rng.random(rows) + (y_pred == classes[-1])) / 2
             parts.append(pl.DataFrame({"model": model, **shared, "y_pred": y_pred, "p": score}))
     return pl.concat(parts)
+
+
+def before_the_next_read(monkeypatch, deed):
+    """After the logs have been listed."""
+    read = Reading.read
+
+    def once(*arguments, **changes):
+        monkeypatch.setattr(Reading, "read", read)
+        deed()
+        return read(*arguments, **changes)
+
+    monkeypatch.setattr(Reading, "read", once)

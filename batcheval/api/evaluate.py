@@ -26,12 +26,12 @@ def evaluate(source: Any, **options: Any) -> Evaluation:
         counts, settled, columns, scores, runs = load(Path(sources[0]).expanduser(), given)
         return Evaluation(counts, settled, columns, scores, runs)
     settled = Options(**given)
-    counts, columns, job = count(sources, settled)
+    counts, raw = count(sources, settled)
     if not settled.y_score:
-        return Evaluation(counts, settled, columns)
+        return Evaluation(counts, settled, raw.columns())
     from batcheval.analysis.curves.scores import LogScores
 
-    return Evaluation(counts, settled, columns, LogScores.of(job, counts))
+    return Evaluation(counts, settled, raw.columns(), LogScores.of(raw, counts))
 
 
 evaluate.__doc__ = (evaluate.__doc__ or "").rstrip() + "".join(

@@ -1,26 +1,28 @@
 """Work on a column's few distinct values instead of its many rows."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import polars as pl
 
-if TYPE_CHECKING:
-    from batcheval.arrays.tally import Array, Codes
+from batcheval.arrays.tally import Array, Codes, rank_keys
+from batcheval.lazy import np, pa
 
 # Below this, Polars alone is as quick, and a short job is spared the import of NumPy.
 SMALL = 50_000
 _WIDEST_RANGE = 1 << 22
 
+type Column = pl.Series | pa.Array
+
+
+class Coded(NamedTuple):
+    codes: Codes
+    # What each code stands for, from `codes.low` up.
+    values: Column
+
 
 def is_coded(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Categorical | pl.Enum)
-
-
-def _has_codes(column: pl.Series) -> bool:
-    dtype = column.dtype
-    is_narrow = dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)
-    return is_coded(dtype) or is_narrow or dtype in (pl.Boolean, pl.Date)
 
 
 def bounds(numbers: pl.Series) -> tuple[int, int]:
@@ -29,62 +31,45 @@ def bounds(numbers: pl.Series) -> tuple[int, int]:
     return cast(int, numbers.min() or 0), cast(int, numbers.max() or 0)
 
 
-def codes_of(column: pl.Series) -> Codes:
-    """The column's own integers, with null after them all."""
-    from batcheval.arrays.tally import Codes
-
-    numbers = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
-    if numbers.dtype in (pl.Int8, pl.Int16):
-        numbers = numbers.cast(pl.Int32)  # So that taking off the lowest cannot overflow.
-    if numbers.has_nulls():
-        numbers = numbers.fill_null(bounds(numbers)[1] + 1)
-    values = numbers.to_numpy()
-    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
-    return Codes(values if high > low else None, high - low + 1, low)
-
-
-def from_codes(
-    codes: Sequence[Array], coded: Sequence[Codes], like: Iterable[pl.Series]
-) -> pl.DataFrame:
-    """Columns like those that the codes were made from."""
-
-    def values(own: Array, about: Codes, column: pl.Series) -> pl.Expr:
-        if about.size > max(len(own), SMALL) or not len(own):
-            return pl.lit(_from_codes(pl.Series(own), about, column))
-        # Converting each possible value once is quicker than converting each row.
-        every = _from_codes(pl.int_range(about.size, eager=True), about, column)
-        return pl.lit(every).gather(pl.lit(pl.Series(own)))
-
-    return pl.select(map(values, codes, coded, like, strict=True))
-
-
-def _from_codes(column: pl.Series, about: Codes, like: pl.Series) -> pl.Series:
-    if like.has_nulls():
-        column = column.set(column == about.size - 1, None)
-    wide = pl.Int128 if like.dtype == pl.UInt64 else pl.Int64
-    column = (column.cast(wide) + pl.Series([about.low], dtype=wide)).alias(like.name)
-    if is_coded(like.dtype):
-        return column.cast(like.head(0).to_physical().dtype).cat.to(like.dtype)
-    return column.cast(like.dtype)
+def encode(column: pl.Series) -> Coded | None:
+    """By the column's own integers, in their order and with null last. None if it has none."""
+    dtype = column.dtype
+    is_narrow = dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)
+    if column.is_empty() or not (is_coded(dtype) or is_narrow or dtype in (pl.Boolean, pl.Date)):
+        return None
+    if column.null_count() == len(column):
+        return Coded(Codes(None, 1), column.head(1))
+    numbers = column.cast(pl.UInt8) if dtype == pl.Boolean else column.to_physical()
+    low, high = bounds(numbers)
+    if (size := high - low + 1 + column.has_nulls()) == 1:
+        return Coded(Codes(None, 1), column.head(1))
+    if size > _WIDEST_RANGE or high >= (1 << 63) - 1:
+        return None
+    if column.has_nulls():
+        wide = numbers if is_coded(dtype) and numbers.dtype == pl.UInt32 else numbers.cast(pl.Int64)
+        numbers = wide.fill_null(high + 1)
+    codes = Codes(numbers.to_numpy(), size, low)
+    used: Array = np.arange(min(size, max(len(column), SMALL)))
+    if len(used) < size:
+        used, places = rank_keys(codes.from_zero().astype(np.uint32), size)
+        codes = Codes(places, len(used))
+    values = pl.Series(column.name, used[used <= high - low].astype(np.int64) + low)
+    values = values.extend_constant(None, int(column.has_nulls()))
+    if is_coded(dtype):
+        return Coded(codes, values.cast(column.to_physical().dtype).cat.to(dtype))
+    return Coded(codes, values.cast(dtype))
 
 
 def distinct(column: pl.Series) -> pl.Series:
     """The values that occur, without null, in no particular order."""
-    if len(column) < SMALL or not _has_codes(column):
+    if len(column) < SMALL or not (coded := encode(column)):
         return column.unique().drop_nulls()
-    import numpy as np
-
-    about = codes_of(column)
-    if about.values is None:
-        return column.head(1).drop_nulls()
-    if about.size > _WIDEST_RANGE:
-        return column.unique().drop_nulls()
-    occurs = np.zeros(about.size, bool)
+    occurs = np.full(coded.codes.size, coded.codes.values is None)
     # A sample often shows every value that there could be.
-    for numbers in (about.values[:: len(column) // SMALL + 1], about.values):
-        if not occurs.all():
-            occurs[numbers - about.low if about.low else numbers] = True
-    return _from_codes(pl.Series(np.flatnonzero(occurs)), about, column).drop_nulls()
+    for step in (len(column) // SMALL + 1, 1):
+        if (numbers := coded.codes.values) is not None and not occurs.all():
+            occurs[coded.codes._replace(values=numbers[::step]).from_zero()] = True
+    return coded.values.filter(occurs).drop_nulls()
 
 
 def translate(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
@@ -107,28 +92,3 @@ def recode(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Se
     old = distinct(column)
     new = change(old)
     return column if new.equals(old, check_dtypes=True) else translate(column, old, new)
-
-
-def sum_by(frame: pl.DataFrame, keys: Sequence[str], count: str | None = None) -> pl.DataFrame:
-    """One row for each combination of keys, sorted by their codes, with other columns summed.
-
-    `count` names a column to add for the number of rows merged.
-    """
-    measures = [name for name in frame.columns if name not in keys]
-    columns = [frame[name] for name in keys]
-    if frame.height >= SMALL and all(map(_has_codes, columns)):
-        from batcheval.arrays.tally import fits, tally
-
-        coded = [codes_of(column) for column in columns]
-        if fits(coded):
-            found = tally(coded, frame.height, [frame[name].to_numpy() for name in measures])
-            result = from_codes(found.codes, coded, columns).get_columns()
-            result += map(pl.Series, measures, found.sums, strict=True)
-            return pl.DataFrame(result + ([pl.Series(count, found.counts)] if count else []))
-    by = pl.selectors.by_name(keys)
-    sums = [pl.col(name).sum() for name in measures]
-    sums += [pl.len().cast(pl.Int64).alias(count)] if count else []
-    merged = frame.lazy().group_by(by).agg(sums)
-    if all(isinstance(column.dtype, pl.Enum) or column.dtype.is_integer() for column in columns):
-        merged = merged.sort(by, nulls_last=True)
-    return merged.collect(engine="in-memory" if frame.height < SMALL else "auto")

@@ -2,27 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-import pyarrow as pa
 
+from batcheval.arrays.codes import Coded
 from batcheval.arrays.tally import WIDEST_KEY, Array, Codes, key_type, look_up, rank_keys
+from batcheval.lazy import np, pa
 
 _WIDEST_RANGE = 1 << 15
 _SAMPLE = 1024
-_TEXT = {pa.string(), pa.large_string(), pa.string_view(), pa.binary()}
-
-
-class Coded(NamedTuple):
-    codes: Codes
-    # What each code stands for, from `codes.low` up.
-    values: pa.Array
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in _TEXT
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
 
 
 # These two do without pa.array and to_numpy, which are slower and import pandas.
@@ -42,9 +34,6 @@ def _bits(array: pa.Array, buffer: int) -> Array:
     ]
 
 
-_BOOLEANS = pa.Array.from_buffers(pa.bool_(), 2, [None, pa.py_buffer(b"\x02")])
-
-
 def encode(array: pa.Array) -> Coded | None:
     """None where values hardly repeat, or are lists."""
     kind = array.type
@@ -53,14 +42,16 @@ def encode(array: pa.Array) -> Coded | None:
     if pa.types.is_nested(kind) or pa.types.is_null(kind) or not len(array):
         return None
     if pa.types.is_boolean(kind) and not array.null_count:
-        return Coded(Codes(_bits(array, 1), 2), _BOOLEANS)
+        false_and_true = pa.Array.from_buffers(kind, 2, [None, pa.py_buffer(b"\x02")])
+        return Coded(Codes(_bits(array, 1), 2), false_and_true)
     if pa.types.is_integer(kind) and not array.null_count:
         numbers = _to_numpy(array)
         low = numbers.min()
         if (size := int(numbers.max()) - int(low) + 1) <= _WIDEST_RANGE:
             values = np.arange(size).astype(numbers.dtype) + low
             return Coded(Codes(numbers, size, int(low)), from_numpy(values))
-    if pa.types.is_floating(kind) and len(array[:_SAMPLE].unique()) > 0.9 * _SAMPLE:
+    is_measured = pa.types.is_floating(kind) or pa.types.is_timestamp(kind)
+    if is_measured and len(array[:_SAMPLE].unique()) > 0.9 * _SAMPLE:
         return None
     return _of_dictionary(array.dictionary_encode())
 
@@ -88,7 +79,7 @@ def distinct_lists(array: pa.Array) -> tuple[pa.Array, Array]:
     lengths = np.diff(starts)
     if (space := base ** int(lengths.max())) >= WIDEST_KEY:
         return array, np.arange(len(array), dtype=np.int32)
-    digits = translate(members.codes, np.arange(1, base, dtype=key_type(space)))
+    digits = look_up(np.arange(1, base, dtype=key_type(space)), members.codes.from_zero())
     keys, firsts = np.zeros(len(array), digits.dtype), (starts[:-1] - starts[0]).astype(np.intp)
     for place in range(lengths.max()):
         keys *= base
@@ -108,25 +99,6 @@ def unify(dictionaries: Sequence[pa.Array]) -> tuple[pl.Series, list[Array]]:
     return values.cast(pl.Categorical) if values.dtype == pl.String else values, places
 
 
-def _from_zero(codes: Codes) -> Array:
-    numbers = codes.values
-    assert numbers is not None
-    if not codes.low:
-        return numbers
-    return (numbers - numbers.dtype.type(codes.low)).view(f"u{numbers.itemsize}")
-
-
-def translate(codes: Codes, places: Array, out: Array | None = None) -> Array:
-    return look_up(places, _from_zero(codes), out)
-
-
-def narrowed(column: Coded) -> Coded:
-    """In the fewest bytes, for codes that have to wait: fresh memory is slow."""
-    size = column.codes.size
-    numbers = _from_zero(column.codes).astype(np.min_scalar_type(size - 1))
-    return Coded(Codes(numbers, size), column.values)
-
-
 def as_series(arrays: Sequence[pa.Array]) -> pl.Series:
     """Text as a Categorical, by way of its dictionaries."""
     coded = [_of_dictionary(array.dictionary_encode()) for array in arrays]
@@ -137,6 +109,6 @@ def as_series(arrays: Sequence[pa.Array]) -> pl.Series:
     table = np.arange(len(values), dtype=np.uint32) if is_plain else values.to_physical().to_numpy()
     numbers, start = np.empty(sum(map(len, arrays)), np.uint32), 0
     for array, item, own in zip(arrays, coded, places, strict=True):
-        translate(item.codes, table[own], numbers[start : start + len(array)])
+        look_up(table[own], item.codes.from_zero(), numbers[start : start + len(array)])
         start += len(array)
     return values.gather(numbers) if is_plain else pl.Series(numbers).cat.to(values.dtype)

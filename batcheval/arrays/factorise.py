@@ -1,19 +1,22 @@
-"""Merge or factor the equal rows of slabs of Arrow arrays, each with its own dictionaries."""
+"""Find the equal rows of a table: to number them, or to count them.
+
+A table is one slab of Polars columns, or many of Arrow arrays, each with dictionaries of its own.
+Either way every row becomes one integer, and only the distinct ones are turned back into values.
+"""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from batcheval.arrays import dictionaries
-from batcheval.arrays.dictionaries import Coded
+from batcheval.arrays import codes, dictionaries
+from batcheval.arrays.codes import SMALL, Column
 from batcheval.arrays.tally import (
     WIDEST_KEY,
     Array,
     Codes,
+    count_densely,
     count_keys,
     key_type,
     look_up,
@@ -21,149 +24,151 @@ from batcheval.arrays.tally import (
     rank_keys,
     unpack,
 )
-from batcheval.columns import ROWS
+from batcheval.lazy import np
 
-Slab = Sequence[pa.Array]
-_DENSE = 1 << 22
+type Slab = Sequence[Column]
 
 
-class _Part(NamedTuple):
-    """A slab: counted for every combination of its values if those are few, else still as rows."""
+class _Coded(NamedTuple):
+    """A slab as codes: packed into one integer if the combinations are few, else by column."""
 
-    columns: list[Coded]
+    values: list[Column]
     rows: int
-    counts: Array | None
+    packed: Array | None
+    columns: list[Codes]
+    # In place of either: how many rows have each combination.
+    counts: Array | None = None
 
 
-def collapse(slabs: Iterable[Slab], names: Sequence[str]) -> list[pl.DataFrame]:
-    parts, frames = [], []
+class _Keys(NamedTuple):
+    """One integer a row, which is equal for equal rows of any slab."""
+
+    keys: Array
+    values: list[pl.Series]
+
+    @property
+    def space(self) -> int:
+        return math.prod(map(len, self.values))
+
+    def decode(self, keys: Array) -> pl.DataFrame:
+        places = unpack(keys, list(map(len, self.values)))
+        return pl.DataFrame(map(pl.Series.gather, self.values, places, strict=True))
+
+
+def factorise(slabs: Iterable[Slab], names: Sequence[str]) -> tuple[pl.DataFrame, Array] | None:
+    """The distinct rows, and the place of each row among them. None where they hardly repeat."""
+    parts = [_encode(slab, merges=False) for slab in slabs]
+    if not all(parts) or not (found := _keys(list(filter(None, parts)), names)):
+        return None
+    distinct, places = rank_keys(found.keys, found.space)
+    return found.decode(distinct), places
+
+
+def count_rows(slabs: Iterable[Slab], names: Sequence[str], count: str) -> list[pl.DataFrame]:
+    """Rows, with how many each stands for in the column `count`. A few may still be equal."""
+    frames, merged, unmerged = [], list[_Coded](), list[_Coded]()
     for slab in slabs:
-        coded = list(filter(None, map(dictionaries.encode, slab)))
-        if len(coded) == len(slab):
-            parts.append(_part(coded, len(slab[0])))
+        if part := _encode(slab, merges=True):
+            (unmerged if part.counts is None else merged).append(part)
         else:
-            frames.append(_as_they_are(list(map(pl.Series, names, slab, strict=True))))
-    return frames + (_merged(parts, names) if parts else [])
+            frames.append(_once_each(map(pl.Series, names, slab, strict=True), count))
+    return frames + _counted(merged, names, count) + _counted(unmerged, names, count)
 
 
-def _as_they_are(columns: list[pl.Series]) -> pl.DataFrame:
-    return pl.DataFrame(columns).with_columns(pl.lit(1, pl.Int64).alias(ROWS))
+def sum_by(frame: pl.DataFrame, keys: Sequence[str], count: str | None = None) -> pl.DataFrame:
+    """One row for each combination of keys, sorted by their codes, with other columns summed.
+
+    `count` names a column to add for the number of rows merged.
+    """
+    measures = [name for name in frame.columns if name not in keys]
+    columns = [frame[name] for name in keys]
+    part = _encode(columns, merges=False) if frame.height >= SMALL else None
+    if part and (found := _keys([part], keys)):
+        amounts = [frame[name].to_numpy() for name in measures]
+        distinct, counts, sums = count_keys(found.keys, found.space, amounts)
+        totals = dict(zip(measures, sums, strict=True)) | ({count: counts} if count else {})
+        return found.decode(distinct).with_columns(pl.Series(*item) for item in totals.items())
+    by = pl.selectors.by_name(keys)
+    totalled = [pl.col(name).sum() for name in measures]
+    totalled += [pl.len().cast(pl.Int64).alias(count)] if count else []
+    merged = frame.lazy().group_by(by).agg(totalled)
+    if all(isinstance(column.dtype, pl.Enum) or column.dtype.is_integer() for column in columns):
+        merged = merged.sort(by, nulls_last=True)
+    return merged.collect(engine="in-memory" if frame.height < SMALL else "auto")
 
 
-def _part(columns: list[Coded], rows: int) -> _Part:
-    codes = [column.codes for column in columns]
-    if (space := math.prod(column.size for column in codes)) > rows:
-        return _Part(list(map(dictionaries.narrowed, columns)), rows, None)
-    counts = np.zeros(space, np.int32)
-    np.add.at(counts, pack(codes, rows), np.int32(1))
-    return _Part(
-        [Coded(Codes(None, len(item.values)), item.values) for item in columns], rows, counts
-    )
+def _encode(slab: Slab, merges: bool) -> _Coded | None:
+    """While the slab is in cache."""
+    is_alone = isinstance(slab[0], pl.Series)
+    coded = list(filter(None, map(codes.encode if is_alone else dictionaries.encode, slab)))
+    if len(coded) < len(slab):
+        return None
+    columns, values = [item.codes for item in coded], [item.values for item in coded]
+    rows, space = len(slab[0]), math.prod(map(len, values))
+    if is_alone:
+        return _Coded(values, rows, pack(columns, rows), []) if space < WIDEST_KEY else None
+    if space > rows:
+        return _Coded(values, rows, None, list(map(_narrowed, columns)))
+    if not merges:
+        return _Coded(values, rows, pack(columns, rows), [])
+    return _Coded(values, space, None, [], count_densely(pack(columns, rows), space))
 
 
-class _Keys:
-    """One integer for each combination of the values that some slabs have."""
+def _narrowed(column: Codes) -> Codes:
+    """In the fewest bytes, for codes that have to wait: fresh memory is slow."""
+    return Codes(column.from_zero().astype(np.min_scalar_type(column.size - 1)), column.size)
 
-    def __init__(self, slabs: Sequence[Sequence[Coded]], names: Sequence[str]) -> None:
-        unified = [
-            dictionaries.unify([item.values for item in column])
-            for column in zip(*slabs, strict=True)
-        ]
-        self.values = [values.alias(name) for name, (values, _) in zip(names, unified, strict=True)]
-        self._sizes = list(map(len, self.values))
-        self.space = math.prod(self._sizes)
-        # By slab and column: the place of each of its values among all.
-        self.places = list(zip(*(places for _, places in unified), strict=True))
 
-    def steps(self) -> Iterator[list[Array]]:
-        """By slab and column: what each of its values adds to a key."""
-        dtype = key_type(self.space)
-        strides = [dtype(math.prod(self._sizes[place + 1 :])) for place in range(len(self._sizes))]
-        for own in self.places:
-            yield [
-                column.astype(dtype) * stride for column, stride in zip(own, strides, strict=True)
-            ]
+def _keys(parts: Sequence[_Coded], names: Sequence[str]) -> _Keys | None:
+    """None where the slabs have too many values for one integer."""
+    if isinstance(parts[0].values[0], pl.Series) and parts[0].packed is not None:
+        return _Keys(parts[0].packed, parts[0].values)
+    unified = list(map(dictionaries.unify, zip(*(part.values for part in parts), strict=True)))
+    values = [own.alias(name) for name, (own, _) in zip(names, unified, strict=True)]
+    sizes = list(map(len, values))
+    if math.prod(sizes) >= WIDEST_KEY:
+        return None
+    keys, start = np.empty(sum(part.rows for part in parts), key_type(math.prod(sizes))), 0
+    strides = [keys.dtype.type(math.prod(sizes[place + 1 :])) for place in range(len(sizes))]
+    for part, *places in zip(parts, *(own for _, own in unified), strict=True):
+        steps = [own.astype(keys.dtype) * step for own, step in zip(places, strides, strict=True)]
+        _fill(keys[start : (start := start + part.rows)], part, steps)
+    return _Keys(keys, values)
 
-    def rows(self, keys: Array) -> pl.DataFrame:
-        return pl.DataFrame(
-            map(pl.Series.gather, self.values, unpack(keys, self._sizes), strict=True)
+
+def _fill(keys: Array, part: _Coded, steps: list[Array]) -> None:
+    """`steps` has, by column, what each of the slab's values adds to a key."""
+    if not part.columns:
+        combinations = steps[-1]
+        for own in steps[-2::-1]:
+            combinations = (own[:, None] + combinations).ravel()
+        if part.packed is None:
+            keys[:] = combinations
+        else:
+            look_up(combinations, part.packed, keys)
+        return
+    keys[:] = sum(own[0] for own in steps if len(own) == 1)
+    for column, own in zip(part.columns, steps, strict=True):
+        if len(own) > 1:
+            keys += look_up(own, column.from_zero())
+
+
+def _counted(parts: list[_Coded], names: Sequence[str], count: str) -> list[pl.DataFrame]:
+    if not parts:
+        return []
+    if found := _keys(parts, names):
+        own = [part.counts for part in parts if part.counts is not None]
+        keys, rows, _ = count_keys(
+            found.keys, found.space, (), np.concatenate(own) if own else None
         )
-
-
-def _merged(parts: list[_Part], names: Sequence[str]) -> list[pl.DataFrame]:
-    keys = _Keys([part.columns for part in parts], names)
-    if keys.space < WIDEST_KEY:
-        found = _added(parts, keys.steps(), keys.space)
-        return [
-            keys.rows(own).with_columns(pl.Series(ROWS, counts, pl.Int64)) for own, counts in found
-        ]
+        return [found.decode(keys).hstack([pl.Series(count, rows)])]
     # Half as many slabs have fewer values.
     if len(parts) > 1:
-        return _merged(parts[::2], names) + _merged(parts[1::2], names)
-    rows = map(
-        dictionaries.translate,
-        (item.codes for item in parts[0].columns),
-        keys.places[0],
-        strict=True,
-    )
-    return [_as_they_are(list(map(pl.Series.gather, keys.values, rows, strict=True)))]
+        return _counted(parts[::2], names, count) + _counted(parts[1::2], names, count)
+    columns = zip(names, parts[0].values, parts[0].columns, strict=True)
+    rows_again = (pl.Series(name, values).gather(own.from_zero()) for name, values, own in columns)
+    return [_once_each(rows_again, count)]
 
 
-def factor(slabs: Sequence[Slab], names: Sequence[str]) -> tuple[pl.DataFrame, Array] | None:
-    """The distinct rows, and the place of each row among them. None where they hardly repeat."""
-    coded = [list(filter(None, map(dictionaries.encode, slab))) for slab in slabs]
-    if any(len(columns) < len(names) for columns in coded):
-        return None
-    if (keys := _Keys(coded, names)).space >= WIDEST_KEY:
-        return None
-    found, start = np.empty(sum(len(slab[0]) for slab in slabs), key_type(keys.space)), 0
-    for slab, columns, steps in zip(slabs, coded, keys.steps(), strict=True):
-        own, start = found[start : start + len(slab[0])], start + len(slab[0])
-        if math.prod(map(len, steps)) <= len(own):
-            look_up(_keys_of_cells(steps), pack([item.codes for item in columns], len(own)), own)
-        else:
-            _fill_keys(columns, steps, own)
-    distinct, places = rank_keys(found, keys.space)
-    return keys.rows(distinct), places
-
-
-def _added(
-    parts: list[_Part], steps: Iterable[list[Array]], space: int
-) -> Iterator[tuple[Array, Array]]:
-    """Distinct keys and their counts. `steps` has what each value of each part adds to a key."""
-    loose = np.empty(sum(part.rows for part in parts if part.counts is None), key_type(space))
-    is_dense = space <= min(sum(part.rows for part in parts), _DENSE)
-    total, counted, start = np.zeros(space * is_dense, np.int32), [], 0
-    for part, own in zip(parts, steps, strict=True):
-        if part.counts is None:
-            _fill_keys(part.columns, own, loose[start : start + part.rows])
-            start += part.rows
-        elif is_dense:
-            np.add.at(total, _keys_of_cells(own), part.counts)
-        else:
-            occurs = part.counts > 0
-            counted.append((_keys_of_cells(own)[occurs], part.counts[occurs]))
-    if is_dense:
-        np.add.at(total, loose, np.int32(1))
-        keys = np.flatnonzero(total).astype(loose.dtype)
-        yield keys, total[keys]
-    elif len(loose):
-        yield count_keys(loose, space)[:2]
-    if counted:
-        keys, counts = map(np.concatenate, zip(*counted, strict=True))
-        keys, _, (counts,) = count_keys(keys, space, [counts])
-        yield keys, counts
-
-
-def _fill_keys(columns: list[Coded], steps: list[Array], keys: Array) -> None:
-    keys[:] = sum(own[0] for own in steps if len(own) == 1)
-    for column, own in zip(columns, steps, strict=True):
-        if len(own) > 1:
-            keys += dictionaries.translate(column.codes, own)
-
-
-def _keys_of_cells(steps: list[Array]) -> Array:
-    keys = steps[-1]
-    for own in steps[-2::-1]:
-        keys = (own[:, None] + keys).ravel()
-    return keys
+def _once_each(columns: Iterable[pl.Series], count: str) -> pl.DataFrame:
+    return pl.DataFrame(columns).with_columns(pl.lit(1, pl.Int64).alias(count))

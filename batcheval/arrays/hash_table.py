@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from batcheval.arrays.tally import Array, look_up
 from batcheval.arrays.threads import each
+from batcheval.lazy import np
 
 _SAMPLED = 64
 _STRETCH = 1 << 16
 
 
 class Keys(NamedTuple):
-    """A row's key is `first`, and `rest` plus what its kind adds."""
+    """A row's key is `first`, and `rest` plus what its cell adds."""
 
     first: Array
     rest: Array
-    kind: Array
-    by_kind: Array
+    cell: Array
+    by_cell: Array
 
     def halves(self, rows: Array | slice) -> tuple[Array, Array]:
-        return self.first[rows], self.rest[rows] + look_up(self.by_kind, self.kind[rows])
+        return self.first[rows], self.rest[rows] + look_up(self.by_cell, self.cell[rows])
 
     def take(self, rows: Array) -> Keys:
-        return Keys(self.first[rows], self.rest[rows], self.kind[rows], self.by_kind)
+        return Keys(self.first[rows], self.rest[rows], self.cell[rows], self.by_cell)
 
 
 def number_keys(

@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from batcheval.lazy import np
 
-Array = NDArray[Any]
+type Array = np.ndarray[Any, Any]
 WIDEST_KEY = 1 << 62
 _STRETCH = 1 << 16
 
@@ -19,6 +18,13 @@ class Codes(NamedTuple):
     size: int
     low: int = 0
 
+    def from_zero(self) -> Array:
+        numbers = self.values
+        assert numbers is not None
+        if not self.low:
+            return numbers
+        return (numbers - numbers.dtype.type(self.low)).view(f"u{numbers.itemsize}")
+
 
 class Tally(NamedTuple):
     """The distinct rows in ascending order, as codes from 0, with their number and sums."""
@@ -26,10 +32,6 @@ class Tally(NamedTuple):
     codes: list[Array]
     counts: Array
     sums: list[Array]
-
-
-def fits(columns: Sequence[Codes]) -> bool:
-    return math.prod(column.size for column in columns) < WIDEST_KEY
 
 
 def key_type(space: int) -> Any:
@@ -74,20 +76,26 @@ def tally(columns: Sequence[Codes], rows: int, values: Sequence[Array] = ()) -> 
 
 
 def count_keys(
-    key: Array, space: int, values: Sequence[Array] = ()
+    key: Array, space: int, values: Sequence[Array] = (), times: Array | None = None
 ) -> tuple[Array, Array, list[Array]]:
     """The distinct keys in order, how often each occurs, and its sums. May reorder `key`.
 
-    Never dense in a key space much larger than the rows: such keys are sorted instead.
+    Each key counts once, or as many `times` as given, under 2^31 in all. Keys in a space much
+    larger than the rows are sorted, since a table for it would not fit the processor's cache.
     """
-    rows = len(key)
-    if space <= max(rows, 1 << 16):
-        counts, sums = np.zeros(space, np.int64), [np.zeros(space, item.dtype) for item in values]
-        np.add.at(counts, key, 1)
+    if space <= max(len(key), 1 << 16):
+        counts = count_densely(key, space, times)
+        sums = [np.zeros(space, item.dtype) for item in values]
         for total, value in zip(sums, values, strict=True):
             np.add.at(total, key, value)
         cells = np.flatnonzero(counts)
-        return cells.astype(key.dtype), counts[cells], [total[cells] for total in sums]
+        return cells.astype(key.dtype), counts[cells].astype(np.int64), [own[cells] for own in sums]
+    if times is not None:
+        occurs = np.flatnonzero(times)
+        given = [own[occurs] for own in (times.astype(np.int64), *values)]
+        keys, _, (counts, *sums) = count_keys(key[occurs], space, given)
+        return keys, counts, sums
+    rows = len(key)
     key, values = _sorted(key, space, values)
     starts = run_starts(key)
     if len(starts) < rows:
@@ -95,9 +103,20 @@ def count_keys(
     return key, _gaps(starts, rows), list(values)
 
 
+def count_densely(key: Array, space: int, times: Array | None = None) -> Array:
+    counts = np.zeros(space, np.int32 if len(key) < 1 << 31 else np.int64)
+    np.add.at(counts, key, counts.dtype.type(1) if times is None else times)
+    return counts
+
+
 def look_up(table: Array, places: Array, out: Array | None = None) -> Array:
     """`table[places]`, without the bounds check that would double its cost."""
     return table.take(places.astype(np.intp, copy=False), mode="wrap", out=out)
+
+
+def spread(table: Array, places: Array) -> Any:
+    """`look_up`; or one number, if that is all that the table holds."""
+    return table[0] if len(table) and (table == table[0]).all() else look_up(table, places)
 
 
 def rank_keys(key: Array, space: int) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from batcheval.arrays.codes import sum_by
+from batcheval.arrays.factorise import sum_by
 from batcheval.columns import LABELS, MEASURES, named
 from batcheval.errors import InputError, listing, notice, option, plural, quote
 from batcheval.labels.classes import Labels

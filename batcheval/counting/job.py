@@ -2,24 +2,22 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from batcheval.columns import ID, ID_REST, MEASURES, TIME, WITNESS
+import polars as pl
+
+from batcheval.columns import ID, MEASURES
 from batcheval.errors import InputError, option, quote
 from batcheval.logs.find.sources import find_logs
 from batcheval.logs.formats.choose import format_of
 from batcheval.logs.formats.header import has_width
 from batcheval.logs.formats.text import Text
 from batcheval.logs.log import Log
-from batcheval.logs.roles import ReadSpec, Roles, loosely
-from batcheval.logs.scan import Opened
-from batcheval.logs.values.keys import KeyNames
+from batcheval.logs.opened import Opened
+from batcheval.logs.roles import Roles, loosely
+from batcheval.logs.spec import ReadSpec
+from batcheval.logs.values.ids import id_columns
 from batcheval.logs.values.predicate import columns_in
 from batcheval.options import Options
-
-if TYPE_CHECKING:
-    from batcheval.counting.spill import Kept
-    from batcheval.logs.batch import Batch
 
 _OWN_COLUMNS = {"model", "run", "y_true", "y_pred", "y_baseline", "baseline", *MEASURES}
 _NEEDS = {"truth_default": "truth", "threshold": "y_score"}
@@ -32,17 +30,18 @@ class Job:
     spec: ReadSpec
     truth: Sequence[Log] = ()
     truth_spec: ReadSpec | None = None
-    # Where counting leaves the rows' scores, if the spec reads them.
-    scores: Kept | None = None
 
-    def keep_scores(self, piece: Batch) -> None:
-        assert self.scores
-        rows = piece.rows.drop(ID, ID_REST, TIME, WITNESS, strict=False)
-        self.scores.add(replace(piece, rows=rows))
-
-    def with_key_names(self, names: KeyNames) -> Job:
-        truth_spec = self.truth_spec and replace(self.truth_spec, key_names=names)
-        return replace(self.with_spec(key_names=names), truth_spec=truth_spec)
+    def written_id(self, number: int) -> str:
+        """Ids are kept only as numbers, so a message has to look for one in the logs again."""
+        sources = [(log, self.truth_spec) for log in self.truth]
+        sources += [
+            (log, replace(self.spec, optional_slices=self.spec.slices)) for log in self.logs
+        ]
+        opened = (Opened(log, spec) for log, spec in sources if spec)
+        for ids in (ids for log in opened if log.roles.id for ids in log.values(log.roles.id)):
+            for found in ids.filter(id_columns(ids)[ID].cast(pl.Int64) == number).head(1):
+                return str(found).strip()
+        return str(number)
 
     def with_spec(self, **changes: object) -> Job:
         return replace(self, spec=replace(self.spec, **changes))  # type: ignore[arg-type]
@@ -83,18 +82,15 @@ def slice_name_taken(name: str) -> InputError:
 
 
 def prepare(logs: Sequence[Log], truth: Sequence[Log], spec: ReadSpec) -> Job:
-    """Looks at the first log's columns, where the options alone do not settle the spec.
-
-    A later log that would have settled it otherwise is an error, or else see `revised`.
-    """
+    """With a truth, looks at the first log's columns to learn which side has what."""
     options = spec.options
     ids = bool(truth or options.id or options.duplicates or options.align == "rows")
     names = replace(spec.key_names, case=options.case)
     names = names.preferring("model", [*options.baseline_models, *filter(None, options.threshold)])
     spec = replace(spec, slices=options.by, ids=ids, key_names=names)
     if not truth:
-        job = Job(logs, spec)
-        return _paired(job, [Opened(logs[0], spec).roles]) or job if _may_pair(spec) else job
+        pairs = bool(options.baseline_models) and not (ids or options.count)
+        return Job(logs, replace(spec, ids=ids or pairs, ids_are_optional=pairs))
     truth_spec = ReadSpec(_for_truth(truth[0], options), is_truth=True, ids=True, key_names=names)
     wanted = columns_of_either_side(options)
     offered = among_columns(wanted, Opened(truth[0], truth_spec).columns) if wanted else frozenset()
@@ -112,8 +108,7 @@ def prepare(logs: Sequence[Log], truth: Sequence[Log], spec: ReadSpec) -> Job:
     in_truth = tuple(name for name, column in listed.roles.by if column)
     own = tuple(name for name in options.by if name not in in_truth)
     truth_spec = replace(truth_spec, slices=in_truth, by_run=bool(listed.roles.run))
-    has_lists = bool(options.y_score) and _has_lists(listed)
-    spec = replace(spec, slices=own, from_truth=from_truth, truth_has_lists=has_lists)
+    spec = replace(spec, slices=own, from_truth=from_truth)
     return Job(logs, spec, truth, truth_spec)
 
 
@@ -127,22 +122,8 @@ def among_columns(names: Collection[str], columns: Sequence[str]) -> frozenset[s
     return frozenset(name for name in names if loosely(name) in map(loosely, columns))
 
 
-def _has_lists(truth: Opened) -> bool:
-    """Scores then predict each label by its threshold, and not the top one."""
-    return next(truth.values(truth.roles.y_true[0])).dtype.is_nested()
-
-
-def _may_pair(spec: ReadSpec) -> bool:
-    return bool(spec.options.baseline_models) and not (spec.ids or spec.options.count)
-
-
-def _paired(job: Job, roles: Collection[Roles]) -> Job | None:
-    has_ids = any(item.has_id_column and not item.wide for item in roles)
-    return job.with_spec(ids=True, ids_are_optional=True) if has_ids else None
-
-
-def revised(job: Job, roles: Collection[Roles], truth_roles: Collection[Roles]) -> Job | None:
-    """The job to do instead, now that the columns of all its logs are known."""
+def check_runs(roles: Collection[Roles], truth_roles: Collection[Roles]) -> None:
+    """Once the columns of all the logs are known."""
     have_runs = [{item.has_run_column for item in side} for side in (roles, truth_roles)]
     if all(map(any, have_runs)) and not all(map(all, have_runs)):
         side = "logs" if False in have_runs[0] else "files of the truth"
@@ -150,7 +131,6 @@ def revised(job: Job, roles: Collection[Roles], truth_roles: Collection[Roles]) 
             f"Only some {side} have a run, so it is unclear which labels go with which rows."
             " Give a run to all of them, or to none."
         )
-    return _paired(job, roles) if _may_pair(job.spec) and not job.spec.keys_only else None
 
 
 def _for_truth(log: Log, options: Options) -> Options:

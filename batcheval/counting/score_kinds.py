@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
 from batcheval.columns import SCORE
 from batcheval.errors import InputError, option, quote
 from batcheval.labels.classes import Labels
+from batcheval.lazy import np
 from batcheval.logs.batch import Batch
 from batcheval.logs.values.label_sets import SCORED
 
@@ -16,7 +16,7 @@ _ENOUGH_ROWS = 10
 _YES, _NO = pl.col("is_predicted"), ~pl.col("is_predicted")
 
 
-def check_score(pieces: Iterable[Batch], labels: Labels) -> None:
+def check_score(batches: Iterable[Batch], labels: Labels) -> None:
     """Most models are cleared by their first rows. One is blamed only by all of them."""
     # Predictions that were made from the scores agree with them.
     if len(labels.scored) != 1 or labels.multilabel or SCORED in labels.spellings:
@@ -24,9 +24,9 @@ def check_score(pieces: Iterable[Batch], labels: Labels) -> None:
     ((column, name),) = labels.scored.items()
     ranges: list[pl.DataFrame] = []
     cleared: set[str | None] = set()
-    for piece in pieces:
-        if not cleared.issuperset(piece.cells["model"].unique()):
-            ranges.append(_ranges(piece, SCORE + column, labels, name))
+    for batch in batches:
+        if not cleared.issuperset(batch.cells["model"].unique()):
+            ranges.append(_ranges(batch, SCORE + column, labels, name))
             cleared.update(_by_model(ranges, labels).filter(~pl.col("is_doubtful"))["model"])
     for model in _by_model(ranges, labels).iter_rows(named=True) if ranges else ():
         whose = f"The column {quote(column)} of {quote(model['model'])}"
@@ -43,25 +43,25 @@ def check_score(pieces: Iterable[Batch], labels: Labels) -> None:
             )
 
 
-def has_only_high_scores(pieces: Iterable[Batch], labels: Labels) -> bool:
+def has_only_high_scores(batches: Iterable[Batch], labels: Labels) -> bool:
     """Whether any model's scores could be confidences, whatever it predicts."""
     if len(labels.scored) != 1 or labels.multilabel:
         return False
     ((column, name),) = labels.scored.items()
-    ranges = [_ranges(piece, SCORE + column, labels, name) for piece in pieces]
+    ranges = [_ranges(batch, SCORE + column, labels, name) for batch in batches]
     return _by_model(ranges, labels)["is_high"].any()
 
 
-def _ranges(piece: Batch, column: str, labels: Labels, name: str) -> pl.DataFrame:
+def _ranges(batch: Batch, column: str, labels: Labels, name: str) -> pl.DataFrame:
     """The lowest and highest score of each model, where it predicts the class and where not."""
-    scores, kinds = piece.rows[column].to_numpy(), piece.cells.height
-    low, high = np.full(kinds, np.nan), np.full(kinds, np.nan)
-    np.fmin.at(low, piece.kind, scores)
-    np.fmax.at(high, piece.kind, scores)
-    rows = {"low": low, "high": high, "n": np.bincount(piece.kind, ~np.isnan(scores), kinds)}
-    is_predicted = labels.apply([piece.cells["y_pred"]])[0] == name
+    scores, cells = batch.rows[column].to_numpy(), batch.cells.height
+    low, high = np.full(cells, np.nan), np.full(cells, np.nan)
+    np.fmin.at(low, batch.places, scores)
+    np.fmax.at(high, batch.places, scores)
+    rows = {"low": low, "high": high, "n": np.bincount(batch.places, ~np.isnan(scores), cells)}
+    is_predicted = labels.apply([batch.cells["y_pred"]])[0] == name
     return pl.DataFrame(rows, nan_to_null=True).with_columns(
-        piece.cells["model"], is_predicted=is_predicted
+        batch.cells["model"], is_predicted=is_predicted
     )
 
 

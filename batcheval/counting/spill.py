@@ -1,144 +1,130 @@
-"""Hold rows that must meet each other: in memory while they are few, else in buckets on disk."""
+"""Hold batches: in memory while they are few, and else in files."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from batcheval.arrays.scratch import Scratch
-from batcheval.arrays.tally import Array, look_up
+from batcheval.arrays.tally import Array
 from batcheval.columns import private
-from batcheval.logs.batch import Batch
+from batcheval.lazy import np
+from batcheval.logs.batch import Batch, rebatched
 
 MEMORY_BYTES = 1 << 29
 # A prime, so that ids in steps of 2 or 10 spread evenly.
 BUCKETS = 61
-_KIND = private("kind")
+_CELL = private("cell")
 _BATCH_ROWS = 1 << 19
 
-Sides = dict[str, list[Batch]]
+# Each row's bucket, among so many.
+type Bucketing = Callable[[Batch, int], Array]
+
+
+class _File(NamedTuple):
+    # The file lasts as long as anything refers to its folder.
+    folder: Scratch
+    path: Path
+
+    def load(self) -> Batch:
+        paths = self.path.with_suffix(".cells"), self.path
+        cells, rows = (pl.read_ipc(path.read_bytes()) for path in paths)
+        return Batch(cells, rows.drop(_CELL), rows[_CELL].to_numpy())
 
 
 class Spill:
-    """Gives the rows back in parts, in their order. Rows of one bucket are in one part."""
+    """Batches to read any number of times. They may take a `share` of the memory budget.
 
-    def __init__(self, bucket: Callable[[Batch], Array]) -> None:
-        self._bucket = bucket
-        self._held: Sides = defaultdict(list)
-        self._bytes = 0
-        self._folder: Scratch | None = None
-        self._files: dict[int, list[tuple[str, Path]]] = defaultdict(list)
+    On disk they lie in buckets, each in the order of its rows, so that one can be read at a time.
+    """
 
-    def __enter__(self) -> Spill:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._folder:
-            self._folder.cleanup()
-
-    @property
-    def on_disk(self) -> bool:
-        return self._folder is not None
-
-    def add(self, piece: Batch, side: str = "") -> None:
-        self._held[side].append(piece)
-        self._bytes += _size(piece)
-        if self._bytes > (MEMORY_BYTES // 8 if self.on_disk else MEMORY_BYTES):
-            self._write()
-
-    def _write(self) -> None:
-        self._folder = self._folder or Scratch()
-        for side, pieces in self._held.items():
-            for batch in rebatched(pieces, 8 * _BATCH_ROWS):
-                buckets = self._bucket(batch).astype(np.uint8)
-                ends = np.cumsum(np.bincount(buckets))[:-1]
-                for bucket, rows in enumerate(np.split(np.argsort(buckets, kind="stable"), ends)):
-                    if len(rows):
-                        path = self._folder.path / f"{bucket}-{len(self._files[bucket])}"
-                        _save(batch.take(rows), path)
-                        self._files[bucket].append((side, path))
-        self._bytes = 0
-
-    def __iter__(self) -> Iterator[Sides]:
-        if not self.on_disk:
-            yield {side: list(rebatched(pieces)) for side, pieces in self._held.items()}
-            return
-        self._write()
-        for bucket in sorted(self._files):
-            sides: Sides = defaultdict(list)
-            for side, path in self._files[bucket]:
-                sides[side].append(_load(path))
-                path.unlink()
-            yield {side: list(rebatched(pieces)) for side, pieces in sides.items()}
-
-
-class Kept:
-    """Rows to read any number of times, for as long as this object lives."""
-
-    def __init__(self) -> None:
+    def __init__(self, bucketing: Bucketing | None = None, share: float = 1) -> None:
+        self._bucketing, self._share = bucketing, share
         self._held: list[Batch] = []
         self._bytes = 0
         self._folder: Scratch | None = None
-        self._files: list[Path] = []
+        self._files: dict[int, list[_File]] = defaultdict(list)
 
-    def add(self, piece: Batch) -> None:
-        self._bytes += _size(piece)
-        if self._bytes <= MEMORY_BYTES // 2:
-            self._held.append(piece)
-        else:
-            self._folder = self._folder or Scratch()
-            self._files.append(self._folder.path / str(len(self._files)))
-            _save(piece, self._files[-1])
+    def add(self, batch: Batch) -> None:
+        self._held.append(batch)
+        self._bytes += batch.size()
+        if self._bytes > MEMORY_BYTES * (1 / 8 if self._files else self._share):
+            self._write()
+
+    def merge(self, other: Spill) -> None:
+        if other._files:
+            self._write()
+        for bucket, files in other._files.items():
+            self._files[bucket] += files
+        for batch in other._held:
+            self.add(batch)
+
+    def _write(self) -> None:
+        if not self._held:
+            return
+        self._folder = folder = self._folder or Scratch()
+        for batch in rebatched(self._taken(), 8 * _BATCH_ROWS):
+            parts = split(batch, self._bucketing, BUCKETS) if self._bucketing else [(0, batch)]
+            for bucket, part in parts:
+                path = folder.path / f"{bucket}-{len(self._files[bucket])}"
+                part.cells.write_ipc(path.with_suffix(".cells"))
+                part.rows.with_columns(pl.Series(_CELL, part.places)).write_ipc(path)
+                self._files[bucket].append(_File(folder, path))
+        self._bytes = 0
+
+    def _taken(self) -> Iterator[Batch]:
+        """Lets go of each batch, so that it and its successor are not both in memory."""
+        self._held.reverse()
+        while self._held:
+            yield self._held.pop()
 
     def __iter__(self) -> Iterator[Batch]:
+        for bucket in sorted(self._files):
+            yield from self._bucket(bucket)
         yield from self._held
-        yield from map(_load, self._files)
+
+    def _bucket(self, bucket: int) -> Iterator[Batch]:
+        return map(_File.load, self._files.get(bucket, ()))
 
     def __getstate__(self) -> dict[str, object]:
         # A copy may outlive the files.
-        return {**vars(Kept()), "_held": list(self)}
+        held = list(self)
+        size = sum(batch.size() for batch in held)
+        return vars(Spill(self._bucketing, self._share)) | {"_held": held, "_bytes": size}
 
 
-def _size(piece: Batch) -> int:
-    return int(piece.cells.estimated_size() + piece.rows.estimated_size()) + piece.kind.nbytes
+class Part(NamedTuple):
+    """The same bucket of several spills, or all that they hold."""
+
+    batches: Callable[[int], Iterator[Batch]]
+    # How many buckets there are.
+    among: int
 
 
-def _save(piece: Batch, path: Path) -> None:
-    piece.cells.write_ipc(path.with_suffix(".cells"))
-    piece.rows.with_columns(pl.Series(_KIND, piece.kind)).write_ipc(path)
+def parts_of(spills: Sequence[Spill]) -> Iterator[Part]:
+    """`batches` takes the place of a spill among these."""
+    if not any(spill._files for spill in spills):
+        for spill in spills:
+            spill._held = list(rebatched(spill._taken(), _BATCH_ROWS))
+        yield Part(lambda place: iter(spills[place]), 1)
+        return
+    for spill in spills:
+        spill._write()
+    for bucket in sorted({bucket for spill in spills for bucket in spill._files}):
+        yield Part(partial(_bucket_of, spills, bucket), BUCKETS)
 
 
-def _load(path: Path) -> Batch:
-    kinds, rows = (pl.read_ipc(item.read_bytes()) for item in (path.with_suffix(".cells"), path))
-    return Batch(kinds, rows[_KIND].to_numpy(), rows.drop(_KIND))
+def _bucket_of(spills: Sequence[Spill], bucket: int, place: int) -> Iterator[Batch]:
+    return rebatched(spills[place]._bucket(bucket), _BATCH_ROWS)
 
 
-def together(pieces: Sequence[Batch]) -> Batch:
-    if len(pieces) == 1:
-        return pieces[0]
-    every = Batch.of(pl.concat(piece.cells for piece in pieces), [])
-    places = np.split(every.kind, np.cumsum([piece.cells.height for piece in pieces])[:-1])
-    kind = np.concatenate(
-        [look_up(own, piece.kind) for own, piece in zip(places, pieces, strict=True)]
-    )
-    return Batch(
-        every.cells,
-        kind,
-        pl.concat((piece.rows for piece in pieces), how="diagonal_relaxed", rechunk=True),
-    )
-
-
-def rebatched(pieces: list[Batch], rows: int = _BATCH_ROWS) -> Iterator[Batch]:
-    """Empties the list. Small neighbours are joined, since every piece has a fixed cost."""
-    while pieces:
-        count, height = 1, len(pieces[0])
-        while (
-            count < len(pieces)
-            and height < rows
-            and pieces[count].rows.columns == pieces[0].rows.columns
-        ):
-            count, height = count + 1, height + len(pieces[count])
-        yield together(pieces[:count])
-        del pieces[:count]
+def split(batch: Batch, bucketing: Bucketing, buckets: int) -> Iterator[tuple[int, Batch]]:
+    """The buckets that have any of its rows, and those rows."""
+    own = bucketing(batch, buckets).astype(np.min_scalar_type(buckets))
+    ends = np.cumsum(np.bincount(own))[:-1]
+    for bucket, rows in enumerate(np.split(np.argsort(own, kind="stable"), ends)):
+        if len(rows):
+            yield bucket, batch.take(rows)

@@ -32,22 +32,24 @@ class Workers:
             self._check_versions(new)
         return sum(threads.values())
 
-    def result(self, future: Any) -> Any:
+    def results(self, futures: list[Any]) -> Iterator[Any]:
+        """In order. Dask repeats whatever a lost worker held."""
         from distributed import KilledWorker, wait
 
         try:
-            while not future.done():
-                with suppress(TimeoutError), self.client.as_current():
-                    wait(future, _POLL_SECONDS)
-                self.threads()
-            return future.result()
+            for future in futures:
+                while not future.done():
+                    with suppress(TimeoutError), self.client.as_current():
+                        wait(future, _POLL_SECONDS)
+                    self.threads()
+                yield future.result()
         except (KilledWorker, CancelledError) as error:
             raise OSError(
                 f"The Dask cluster gave up the job: {reason(error)}. See its logs."
             ) from None
         finally:
             # Or a job that was given up would run when workers come.
-            future.cancel()
+            self.client.cancel(futures)
 
     def _check_versions(self, addresses: list[str]) -> None:
         versions = _version_reader()
@@ -74,7 +76,10 @@ def _version_reader() -> Callable[[], dict[str, str]]:
 
         found = dict.fromkeys(("Polars", "batcheval"), "missing")
         with suppress(ImportError):
-            found["Polars"] = import_module("polars").__version__
+            polars = import_module("polars")
+            # Workers compare the hashes of ids, which one version need not make alike everywhere.
+            probe = polars.Series(["id", "a longer id" * 9]).hash(1).sum() % 10**6
+            found["Polars"] = f"{polars.__version__} (hash {probe})"
             # Installs from two commits of a checkout have one version number.
             folder = Path(import_module("batcheval").__path__[0])
             # The views lie in this folder in a wheel, and beside it in a checkout.

@@ -13,8 +13,8 @@ from batcheval.errors import InputError, listing, option, quote
 from batcheval.labels import spelling
 from batcheval.labels.order import ordered
 from batcheval.labels.spelling import Spellings, as_whole, tidy
-from batcheval.logs.log import NO_VALUE
 from batcheval.logs.values.label_sets import MEMBER, SCORED, SET, without_affixes
+from batcheval.logs.values.plain import NO_VALUE
 from batcheval.options import Options
 
 _WRITTEN_LIST = re.compile(r"\s*\[.*\]\s*", re.DOTALL)

@@ -13,8 +13,8 @@ from batcheval.arrays.codes import bounds, translate
 from batcheval.columns import LABELS
 from batcheval.errors import InputError, option, quote
 from batcheval.labels.spelling import as_whole
-from batcheval.logs.log import NO_VALUE
 from batcheval.logs.values.label_sets import MEMBER, NESTED_REMEDY, SET
+from batcheval.logs.values.plain import NO_VALUE
 from batcheval.options import Options
 
 # The text of an object, or of a list within a list. [MASK] is a label.

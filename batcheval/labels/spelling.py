@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 
 from batcheval.errors import InputError, listing, notice, option, quote, suggestion
-from batcheval.logs.log import NO_VALUE
 from batcheval.logs.values.keys import narrow
+from batcheval.logs.values.plain import NO_VALUE
 from batcheval.options import Options
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-][0-9]{1,3})?")

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
-import polars as pl
-
-from batcheval.columns import KEPT, TWIN
+from batcheval.columns import TWIN
 from batcheval.errors import InputError, listing, option, quote, suggestion
-from batcheval.logs.values.keys import KeyNames
+from batcheval.logs.spec import ReadSpec
 from batcheval.logs.values.label_sets import without_affixes
 from batcheval.logs.values.predicate import columns_in
 from batcheval.options import Options
@@ -33,74 +31,6 @@ _OTHERWISE = {
 
 class MissingColumnError(InputError):
     """These names are not the header that is looked for."""
-
-
-@dataclass(frozen=True, eq=False)
-class ReadSpec:
-    """What to read from each log."""
-
-    options: Options
-    slices: tuple[str, ...] = ()
-    is_truth: bool = False
-    # Whether a truth is joined on its run, if it has one.
-    by_run: bool = True
-    ids: bool = False
-    # Whether a log may lack them, as it may where they serve only for pairing.
-    ids_are_optional: bool = False
-    # As text, for what must outlast this process. Otherwise ids are integers and hashes.
-    ids_as_written: bool = False
-    # For a history: the digests of labelled ids to look for, besides a sample of the others.
-    witnesses: pl.Series | None = None
-    scores: bool = False
-    # Only to learn which models and runs a log holds.
-    keys_only: bool = False
-    # For a history: count each log apart, and allow these slices to be absent from a log.
-    per_log: bool = False
-    needs_run: bool = False
-    optional_slices: tuple[str, ...] = ()
-    # The only combinations of these columns to keep.
-    only: pl.DataFrame | None = None
-    day_first: bool | None = None
-    # The columns of `where` and `weight` that the truth has, and the logs do not.
-    from_truth: frozenset[str] = frozenset()
-    truth_has_lists: bool = False
-    # Whether counts say which log they are from, if it has ids that could prove it a copy.
-    seeks_copies: bool = False
-    key_names: KeyNames = field(default_factory=KeyNames)
-    _resolved: dict[tuple[str, ...], Roles] = field(default_factory=dict, init=False)
-
-    @property
-    def joins(self) -> bool:
-        return self.options.truth is not None or self.options.align == "rows"
-
-    @property
-    def filters_after_join(self) -> bool:
-        where = self.options.where
-        return bool(where and self.from_truth.intersection(columns_in(where)))
-
-    def tells_logs_apart(self, roles: Roles) -> bool:
-        return self.per_log or (self.seeks_copies and roles.has_id_column and not self.ids)
-
-    def keeps(self, frame: pl.DataFrame) -> pl.Series:
-        """Which of these rows `only` allows."""
-        if self.only is None:
-            return pl.repeat(True, frame.height, eager=True)
-        wanted = self.only.unique().with_columns(pl.lit(True).alias(KEPT))
-        found = frame.select(self.only.columns).join(
-            wanted, on=self.only.columns, how="left", nulls_equal=True, maintain_order="left"
-        )
-        return found[KEPT].is_not_null()
-
-    def with_any_ids(self) -> ReadSpec:
-        """To tell rows apart by whatever id a log has, and not to match them."""
-        options = replace(self.options, baseline=())
-        return replace(self, options=options, ids=True, ids_are_optional=True)
-
-    def roles(self, columns: Sequence[str]) -> Roles:
-        """Raises an error that continues a sentence begun with the log's name."""
-        if (key := tuple(columns)) not in self._resolved:
-            self._resolved[key] = _resolve(_Columns(key), self)
-        return self._resolved[key]
 
 
 @dataclass(frozen=True)
@@ -132,6 +62,11 @@ class Roles:
     def scores(self) -> tuple[str, ...]:
         """The names that scores go by. Where each model has a column, all have one name."""
         return ("score",) if self.wide and self.y_score else self.y_score
+
+    def tell_logs_apart(self, spec: ReadSpec) -> bool:
+        """Whether cells say which log they are from. Ids that are read show any copy themselves."""
+        has_unread_ids = self.has_id_column and not (self.id or spec.joins)
+        return spec.per_log or (spec.seeks_copies and has_unread_ids)
 
     def needed(self, scores: bool) -> list[str]:
         single = (self.model, self.run, self.time, self.id, self.weight, self.count)
@@ -209,6 +144,13 @@ class _Columns:
         )
 
 
+def find_roles(names: Sequence[str], spec: ReadSpec) -> Roles:
+    """Raises an error that continues a sentence begun with the log's name."""
+    if (key := tuple(names)) not in spec.known_roles:
+        spec.known_roles[key] = _resolve(_Columns(key), spec)
+    return spec.known_roles[key]
+
+
 def _resolve(columns: _Columns, spec: ReadSpec) -> Roles:
     options = spec.options
     by = tuple(
@@ -253,6 +195,8 @@ def _resolve(columns: _Columns, spec: ReadSpec) -> Roles:
     wide = not indicators and _are_several(options.y_pred) and y_pred != options.y_pred[:1]
     if wide and options.model:
         raise InputError(f"has one column a model, so {option('model')} has no use. Leave it out.")
+    # Models that are columns are paired row by row.
+    id_column = None if wide and spec.ids_are_optional and options.baseline_models else id_column
     y_score = _one_a_model(y_score, y_pred) if wide and y_score else y_score
     return Roles(
         y_true, y_pred, y_score, None if wide else model, run, time, id_column, weight, count,

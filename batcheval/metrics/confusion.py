@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from batcheval.arrays.codes import SMALL, sum_by
+from batcheval.arrays.codes import SMALL
+from batcheval.arrays.factorise import sum_by
 from batcheval.columns import GROUP, TOTAL, named
 from batcheval.counting.counts import Counts
 from batcheval.labels.classes import Labels

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import batcheval as be
-from batcheval.counting.raw import Vocabulary
+from batcheval.labels.vocabulary import Vocabulary
 from batcheval.options import Options
 from tests.support import cells, only, refused, scored
 

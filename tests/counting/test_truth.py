@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import batcheval as be
 from batcheval.counting import spill
-from batcheval.counting.matching import examples
+from batcheval.counting.matching import match
 from tests.support import assert_same, cells, only, random_log, refused, write
 
 LOG = pl.DataFrame({"id": [1, 2, 3], "y_pred": ["a", "b", "b"]})
@@ -245,7 +245,7 @@ def test_counts_are_compared_unpaired_whatever_happens_to_duplicates():
 
 
 def test_too_many_groups_or_classes_are_refused_before_any_join(monkeypatch):
-    monkeypatch.setattr(examples, "with_one_spelling", None)
+    monkeypatch.setattr(match, "with_one_spelling", None)
     with refused("more than 2 groups"):
         be.evaluate(LOG.with_columns(user="id"), truth=TRUTH, by="user", max_groups=2)
     with refused("more than 2 classes in y_true"):

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import batcheval as be
-from batcheval.history.ingest import plan
-from tests.support import assert_same, only, random_log, refused, write
+from tests.history.nightly import append
+from tests.support import assert_same, before_the_next_read, only, random_log, refused, write
 
 HEADER = "model,run,y_true,y_pred\n"
 
@@ -113,15 +113,7 @@ def test_logs_need_a_run(history):
 
 def test_a_file_still_being_written_is_not_recorded_as_complete(history, monkeypatch):
     write("a.csv", HEADER + "m,r1,10,10\nm,r1,10,1")
-    count = plan.count_raw
-
-    def count_while_writing(job):
-        monkeypatch.setattr(plan, "count_raw", count)
-        with open("a.csv", "a") as file:
-            file.write("0\n")
-        return count(job)
-
-    monkeypatch.setattr(plan, "count_raw", count_while_writing)
+    before_the_next_read(monkeypatch, lambda: append("a.csv", "0\n"))
     history.ingest("a.csv")
     assert sizes(history) == {"m/r1": 1}
     history.ingest("a.csv")

@@ -8,22 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from batcheval.history.ingest import growth, plan, recount
+from batcheval.history.ingest import growth, plan
 from tests.history.nightly import HEADER, append, paired, scores, stale
-from tests.support import refused, write
+from tests.support import before_the_next_read, refused, write
 
 SWAPPED = {1: "a", 2: "b", 3: "a", 4: "b"}
-
-
-def during_the_count(monkeypatch, module, deed):
-    count = module.count_raw
-
-    def once(job):
-        monkeypatch.setattr(module, "count_raw", count)
-        deed()
-        return count(job)
-
-    monkeypatch.setattr(module, "count_raw", once)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +63,7 @@ def test_a_known_log_that_is_rotated_during_an_ingest_keeps_its_run(
         os.rename("logs/champion.csv", new_place)
         write("logs/champion.csv", HEADER)
 
-    during_the_count(monkeypatch, recount, rotate)
+    before_the_next_read(monkeypatch, rotate)
     history.ingest("logs")
     assert scores(history) == {"candidate/r": (2, 1), "champion/r": (2, 0.5)}
     assert stale(history) == ([] if "logs" in new_place else ["candidate/r"])
@@ -87,7 +76,7 @@ def test_a_known_log_that_is_overwritten_during_an_ingest_keeps_its_run(history,
     history.ingest(log, truth=write("truth.csv", "id,y_true\n1,x\n"))
     write("truth.csv", "id,y_true\n1,x\n2,y\n")
     longer = "run,id,y_pred\nr2,1,x\nr2,2,y\nr2,3,y\n"
-    during_the_count(monkeypatch, recount, lambda: write(log, longer))
+    before_the_next_read(monkeypatch, lambda: write(log, longer))
     history.ingest(log)
     assert scores(history) == {"model/r1": (1, 1), "model/r2": (2, 1)}
     assert stale(history) == ["model/r1"]
@@ -96,7 +85,7 @@ def test_a_known_log_that_is_overwritten_during_an_ingest_keeps_its_run(history,
 def test_a_truth_that_is_rewritten_during_an_ingest_is_read_again(history, monkeypatch):
     log = write("log.csv", "run,id,y_pred\nr,1,x\nr,2,y\n")
     truth = write("truth.csv", "id,y_true\n1,y\n2,x\n")
-    during_the_count(monkeypatch, recount, lambda: write(truth, "id,y_true\n1,x\n"))
+    before_the_next_read(monkeypatch, lambda: write(truth, "id,y_true\n1,x\n"))
     history.ingest(log, truth=truth)
     assert scores(history) == {"model/r": (1, 1)}
 
@@ -232,3 +221,11 @@ def test_a_commit_that_would_lose_anything_is_refused(history, monkeypatch, tabl
     with refused("would lose", f"{what} in run 'r'. Nothing was written."):
         history.ingest(write("c.csv", HEADER + rows.format("c")))
     assert history.path.read_bytes() == before
+
+
+def test_pairing_changes_no_count_of_listed_labels(history):
+    log = "model,run,id,y_pred\n" + "".join(f"a,r,{n},{'xy'[n % 2]}\nb,r,{n},x\n" for n in range(6))
+    truth = write("t.csv", "id,y_true\n0,x\n1,x\n2,x\n")
+    history.ingest(write("log.csv", log), truth=truth, baseline="a")
+    listed = history.sql("SELECT sum(listed) FROM _store.cells GROUP BY model")
+    assert listed.to_series().to_list() == [3, 3]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import batcheval as be
 from batcheval.logs.formats import text
 from batcheval.logs.formats.choose import open_reader
-from batcheval.logs.log import Log, Request
+from batcheval.logs.formats.reader import Request
+from batcheval.logs.log import Log
 from batcheval.options import Options
 from tests.support import cells, refused, write
 
@@ -93,8 +94,8 @@ def test_a_stretch_of_a_log_has_the_columns_of_the_whole():
     content = lines([*EARLY, EARLY[0] | {"model": "m"}])
     log = Log("log", write("log.jsonl", content), len(content), span=range(1, 80))
     reader = open_reader(log, Options(), lambda names: True)
-    (piece,) = reader.pieces(Request(("model",), collapse=False))
-    assert piece().rows() == [(None,), (None,)]
+    (piece,) = reader.pieces(Request(("model",)))
+    assert piece().frame().rows() == [(None,), (None,)]
 
 
 NOISE = st.recursive(

@@ -14,7 +14,8 @@ import pytest
 import batcheval as be
 from batcheval.logs.formats import arrow
 from batcheval.logs.formats.choose import open_reader
-from batcheval.logs.log import Log, Request
+from batcheval.logs.formats.reader import Request
+from batcheval.logs.log import Log
 from batcheval.options import Options
 from tests.support import COMMAND, ROOT, cells, refused, write
 
@@ -47,7 +48,9 @@ def groups(source, key, **options):
 def pieces(path, request, **about):
     with open(path, "rb") as file:
         log = Log(path, path, **{"size": len(file.read())} | about)
-    return [piece() for piece in open_reader(log, Options(), lambda _: True).pieces(request)]
+    return [
+        piece().frame() for piece in open_reader(log, Options(), lambda _: True).pieces(request)
+    ]
 
 
 @pytest.mark.parametrize(

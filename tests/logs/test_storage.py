@@ -9,8 +9,7 @@ import pyarrow as pa
 import pytest
 
 import batcheval as be
-from batcheval.counting import count
-from tests.support import cells, refused, write
+from tests.support import before_the_next_read, cells, refused, write
 
 FIRST, SECOND = b"y_true,y_pred\na,a\n", b"b,a\n"
 
@@ -39,16 +38,11 @@ def test_a_damaged_archive_is_refused(spoil):
         be.evaluate(write("log.csv.gz", spoil(gzip.compress(FIRST))))
 
 
-def after_the_listing(monkeypatch, deed):
-    count_raw = count.count_raw
-    monkeypatch.setattr(count, "count_raw", lambda job: (deed(), count_raw(job))[1])
-
-
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
 def test_a_file_that_is_replaced_during_a_read_is_an_error(name, monkeypatch):
     log = pl.DataFrame({"y_true": ["a"], "y_pred": ["a"]})
     other = write(f"other-{name}", pl.concat([log] * 9))
-    after_the_listing(monkeypatch, lambda: os.replace(other, name))
+    before_the_next_read(monkeypatch, lambda: os.replace(other, name))
     with refused(f"{name} changed while it was read"):
         be.evaluate(write(name, log))
 
@@ -59,5 +53,5 @@ def test_text_that_grows_during_a_read_counts_as_it_was_listed(pack, monkeypatch
         with open("log", "ab") as file:
             file.write(pack(SECOND)[:-2])
 
-    after_the_listing(monkeypatch, append)
+    before_the_next_read(monkeypatch, append)
     assert cells(write("log", pack(FIRST))) == {("a", "a"): 1}

@@ -15,19 +15,17 @@ import batcheval
 SHRUNK = {
     "analysis.inference.comparison._BATCH_CELLS": 10,
     "analysis.curves.thresholds._CHUNK": 16,
-    "counting.cluster._FAN_IN": 2,
     "arrays.hash_table._SAMPLED": 2,
     "arrays.hash_table._STRETCH": 16,
     "analysis.curves.ranking._STRETCH": 8,
-    "counting.raw._MERGE_FROM": 20,
+    "counting.collectors.base._REDUCE_FROM_ROWS": 20,
     "analysis.curves.scores._BLOCK_ROWS": 32,
     "counting.spill._BATCH_ROWS": 40,
-    "counting.spill.rebatched.__defaults__": (40,),  # _BATCH_ROWS again, bound on import.
+    "analysis.curves.ranking._BLOCK": 24,
     "history.derive._BATCH_CELLS": 50,
     "logs.formats.arrow.PIECE_VALUES": 2000,
     "logs.formats.arrow.SLAB_ROWS": 32,
     "arrays.codes.SMALL": 10,
-    "arrays.factorise._DENSE": 64,
     "logs.formats.delimited._STRETCH": 512,
     "arrays.dictionaries._SAMPLE": 8,
     "logs.formats.memory._PIECE_VALUES": 200,
@@ -38,6 +36,7 @@ SHRUNK = {
 }
 SPILLED = SHRUNK | {
     "arrays.tally.WIDEST_KEY": 100,
+    "arrays.disk.MOST_ROWS": 16,
     "counting.spill.BUCKETS": 3,
     "counting.spill.MEMORY_BYTES": 500,
 }

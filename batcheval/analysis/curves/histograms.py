@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from batcheval.analysis.curves.scores import Block
-from batcheval.arrays.codes import sum_by
+from batcheval.arrays.factorise import sum_by
 from batcheval.arrays.tally import Array, Codes, run_starts, tally
 from batcheval.arrays.threads import each
 

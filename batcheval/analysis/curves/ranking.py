@@ -1,18 +1,22 @@
-"""Scores in order within each group, from one sort of integers that hold label, group and score."""
+"""Scores in order within each group, from a sort of integers that hold group and score."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from batcheval.analysis.curves.scores import Block
+from batcheval.analysis.curves.scores import Block, within_budget
+from batcheval.arrays import disk
 from batcheval.arrays.tally import Array, look_up, run_starts
-from batcheval.arrays.threads import each
+from batcheval.arrays.threads import each, in_order
 
 _STRETCH = 1 << 16
+_BLOCK = 1 << 18
 _MAGNITUDE = np.uint64((1 << 63) - 1)
 
 
@@ -60,7 +64,12 @@ class Side:
 
     @cached_property
     def _running(self) -> Array | None:
-        return None if self.weight is None else np.concatenate([[0], np.cumsum(self.weight)])
+        if self.weight is None:
+            return None
+        running = disk.empty(len(self.weight) + 1, float)
+        running[0] = 0
+        np.cumsum(self.weight, out=running[1:])
+        return running
 
     def before(self, places: Array) -> Array:
         """The weight of the rows before these places."""
@@ -88,14 +97,16 @@ class Side:
         step = max(_STRETCH, 16 * len(self.starts))
 
         def of_stretch(start: int) -> list[Array]:
-            keys, *amounts = (
-                None if item is None else item[start : start + step]
-                for item in (self.keys, self.weight, self.square)
-            )
-            assert keys is not None
-            return of_rows(start, Side(keys, (self.starts - start).clip(0, len(keys)), *amounts))
+            return of_rows(start, self.stretch(start, step))
 
         return np.sum(each(of_stretch, range(0, len(self.keys), step), threads=threads), axis=0)
+
+    def stretch(self, start: int, rows: int) -> Side:
+        keys = self.keys[start : start + rows]
+        weight, square = (
+            None if own is None else own[start : start + rows] for own in (self.weight, self.square)
+        )
+        return Side(keys, (self.starts - start).clip(0, len(keys)), weight, square)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +117,18 @@ class Ranking:
     positives: Side
     negatives: Side
     coding: Coding
+
+    def parts(self) -> Iterator[Ranking]:
+        """Itself; or, if it is too long for memory, stretches of one side at a time."""
+        positives, negatives, step = self.positives, self.negatives, max(disk.MOST_ROWS // 8, 1)
+        if len(positives.keys) + len(negatives.keys) <= disk.MOST_ROWS:
+            yield self
+            return
+        none = positives.stretch(0, 0)
+        for start in range(0, len(positives.keys), step):
+            yield replace(self, positives=positives.stretch(start, step), negatives=none)
+        for start in range(0, len(negatives.keys), step):
+            yield replace(self, positives=none, negatives=negatives.stretch(start, step))
 
     def distinct(self) -> Array:
         keys = np.sort(np.concatenate([self.positives.keys, self.negatives.keys]))
@@ -130,88 +153,77 @@ class Ranking:
         return pl.DataFrame(columns)
 
 
-def _only(block: Block, rows: Array | slice) -> Block:
-    return Block(*(None if column is None else column[rows] for column in block))  # type: ignore[arg-type]
-
-
 def _countable(block: Block) -> Block:
     """Rows with no score or no weight are on no curve."""
-    is_out = (
-        np.isnan(block.score)
-        if block.weight is None
-        else np.isnan(block.score) | (block.weight == 0)
-    )
-    return _only(block, ~is_out) if is_out.any() else block
+    is_out = np.isnan(block.score)
+    is_out |= False if block.weight is None else block.weight == 0
+    return block.changed(itemgetter(~is_out)) if is_out.any() else block
 
 
 def rank(blocks: Sequence[Block], threads: int) -> Iterator[Ranking]:
     """As many groups at a time as fit into 64 bits beside the scores."""
-    blocks = [block for block in each(_countable, blocks, threads=threads) if len(block.score)]
-    if not blocks:
+    countable = in_order((partial(_countable, block) for block in blocks), threads)
+    if not (blocks := within_budget(block for block in countable if len(block.score))):
         return
     coding = Coding.of(blocks, threads)
     occurs = np.zeros(max(int(block.group.max()) for block in blocks) + 1, bool)
     each(lambda block: occurs.put(block.group, True), blocks, threads=threads)
     groups, place = np.flatnonzero(occurs), (np.cumsum(occurs) - 1).astype(np.uint64)
-    capacity = max(((1 << 64) - 1) // (2 * coding.span), 1)
+    capacity = max(((1 << 64) - 1) // coding.span, 1)
     if len(groups) <= capacity:
         yield _sorted(blocks, groups, place, coding, threads)
         return
-    columns: list[Any] = [
-        None if own[0] is None else np.concatenate(own) for own in zip(*blocks, strict=True)
-    ]
-    whole = Block(*columns)
-    batches = (place // np.uint64(capacity)).astype(np.min_scalar_type(len(groups) // capacity))[
-        whole.group
-    ]
-    order, within = np.argsort(batches, kind="stable"), place % np.uint64(capacity)
-    ends = np.cumsum(np.bincount(batches))
-    for batch, rows in enumerate(np.split(order, ends[:-1])):
-        yield _sorted(
-            [_only(whole, rows)], groups[batch * capacity :][:capacity], within, coding, threads
+    turn_of = (place // np.uint64(capacity)).astype(np.min_scalar_type(len(groups) // capacity))
+    given = {
+        name: own for name, *own in zip(Block._fields, *blocks, strict=True) if own[0] is not None
+    }
+    columns = list(map(disk.joined, given.values()))
+    turns = disk.empty(len(columns[0]), turn_of.dtype)
+    for start in range(0, len(turns), _STRETCH):
+        look_up(turn_of, columns[0][start : start + _STRETCH], turns[start : start + _STRETCH])
+    turns, *columns = disk.sort_together(turns, columns)
+    whole = Block(**dict(zip(given, columns, strict=True)))
+    edges = turns.searchsorted(np.arange(int(turns[-1]) + 1, dtype=turns.dtype))
+    for turn, (first, last) in enumerate(pairwise([*edges, len(turns)])):
+        stretches = (
+            slice(start, min(start + _BLOCK, last)) for start in range(first, last, _BLOCK)
         )
+        own = [whole.changed(itemgetter(rows)) for rows in stretches]
+        some = groups[turn * capacity :][:capacity]
+        yield _sorted(own, some, place % np.uint64(capacity), coding, threads)
 
 
 def _sorted(
     blocks: Sequence[Block], groups: Array, place: Array, coding: Coding, threads: int
 ) -> Ranking:
-    width = len(groups) * coding.span
-    starts = np.cumsum([0, *(len(block.score) for block in blocks)])
-    keys, offsets = np.empty(starts[-1], np.uint64), place * np.uint64(coding.span)
-    # Scores from −1e300 to 1e300 leave no bit for the label.
-    has_room = 2 * width < 1 << 64
+    """The two sides are parted first, so that each can be sorted on a core of its own."""
+    offsets = place * np.uint64(coding.span)
+    positives = [np.count_nonzero(block.is_positive) for block in blocks]
+    negatives = [len(block.score) - own for block, own in zip(blocks, positives, strict=True)]
+    starts = [np.cumsum([0, *sizes]) for sizes in (positives, negatives)]
+    amounts = [name for name in ("weight", "square") if getattr(blocks[0], name) is not None]
+    types = [np.uint64] + [np.float64] * len(amounts)
+    sides = [[disk.empty(int(own[-1]), dtype) for dtype in types] for own in starts]
 
-    def fill(block: Block, start: int) -> None:
-        own = keys[start : start + len(block.score)]
-        own[:] = coding.encode(block.score)
+    def fill(number: int) -> None:
+        block = blocks[number]
+        keys = coding.encode(block.score)
         if len(groups) > 1:
-            own += look_up(offsets, block.group)
-        if has_room:
-            own += block.is_positive * np.uint64(width)
+            keys += look_up(offsets, block.group)
+        columns = [keys, *(getattr(block, name) for name in amounts)]
+        for side, own, is_in in zip(
+            sides, starts, (block.is_positive, ~block.is_positive), strict=True
+        ):
+            rows = np.flatnonzero(is_in)
+            for target, column in zip(side, columns, strict=True):
+                look_up(column, rows, target[own[number] : own[number + 1]])
 
-    each(fill, blocks, starts[:-1], threads=threads)
-    cut = len(keys) - sum(np.count_nonzero(block.is_positive) for block in blocks)
-    weight = square = None
-    if blocks[0].weight is None and has_room:
-        # Parted between the sides first, so that each can be sorted on a core of its own.
-        keys.partition(min(cut, len(keys) - 1))
-        each(np.ndarray.sort, (keys[:cut], keys[cut:]), threads=threads)
-    else:
-        is_positive = np.concatenate([block.is_positive for block in blocks])
-        order = np.argsort(keys) if has_room else np.lexsort((keys, is_positive))
-        keys = keys[order]
-        weight, square = (
-            None if own[0] is None else np.concatenate(own)[order]
-            for own in zip(*((block.weight, block.square) for block in blocks), strict=True)
-        )
-    keys[cut:] -= np.uint64(width * has_room)
-    edges = np.arange(len(groups) + 1, dtype=np.uint64) * np.uint64(coding.span)
-    positives, negatives = (
-        Side(
-            keys[rows],
-            np.searchsorted(keys[rows], edges),
-            *(None if item is None else item[rows] for item in (weight, square)),
-        )
-        for rows in (slice(cut, None), slice(cut))
-    )
-    return Ranking(groups, positives, negatives, coding)
+    def ordered(columns: list[Array]) -> Side:
+        keys, *others = disk.sort_together(columns[0], columns[1:])
+        edges = np.arange(len(groups) + 1, dtype=np.uint64) * np.uint64(coding.span)
+        found = dict(zip(amounts, others, strict=True))
+        return Side(keys, keys.searchsorted(edges), found.get("weight"), found.get("square"))
+
+    each(fill, range(len(blocks)), threads=threads)
+    first, second = each(ordered, sides, threads=threads)
+    return Ranking(groups, first, second, coding)

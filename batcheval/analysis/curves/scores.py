@@ -1,23 +1,25 @@
 """The scores behind an evaluation's counts, by the groups that are asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
+from batcheval.arrays import disk
 from batcheval.arrays.tally import Array, look_up
-from batcheval.arrays.threads import each, in_order
-from batcheval.columns import AMOUNTS, LOG, SCORE, named, private
-from batcheval.counting.count import count_raw
+from batcheval.arrays.threads import in_order
+from batcheval.columns import AMOUNTS, LOG, RUN, SCORE, named, private
+from batcheval.counting.collectors import scores as collectors
 from batcheval.counting.counts import Counts, merged, pooled
-from batcheval.counting.job import Job
+from batcheval.counting.raw import RawCounts
 from batcheval.counting.score_kinds import check_score
-from batcheval.counting.spill import BUCKETS, Spill
+from batcheval.counting.spill import Spill, parts_of
 from batcheval.logs.batch import Batch
+from batcheval.logs.spec import ReadSpec
 
 _GROUP, _STRATUM, _FACTOR = private("group"), private("stratum"), private("factor")
 _BLOCK_ROWS = 1 << 18
@@ -32,6 +34,13 @@ class Block(NamedTuple):
     n: Array | None = None
     weight: Array | None = None
     square: Array | None = None
+
+    def changed(self, change: Callable[[Array], Array]) -> Block:
+        columns: list[Any] = [None if column is None else change(column) for column in self]
+        return Block(*columns)
+
+    def on_disk(self) -> Block:
+        return self.changed(disk.stored)
 
 
 class Scored(NamedTuple):
@@ -57,13 +66,15 @@ class Scores(Protocol):
 class LogScores:
     """A stratum is a group and true label as first counted; `strata` is what became of each."""
 
-    job: Job
+    spec: ReadSpec
+    batches: Spill
     counts: Counts
     strata: pl.DataFrame
 
     @classmethod
-    def of(cls, job: Job, counts: Counts) -> LogScores:
-        return cls(job, counts, _strata(counts).drop("n").with_columns(pl.lit(1.0).alias(_FACTOR)))
+    def of(cls, raw: RawCounts, counts: Counts) -> LogScores:
+        strata = _strata(counts).drop("n").with_columns(pl.lit(1.0).alias(_FACTOR))
+        return cls(raw.job.spec, raw.collected[collectors.Scores].result(), counts, strata)
 
     def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> LogScores:
         if step == "drop runs":
@@ -97,29 +108,24 @@ class LogScores:
             .hstack([found[_GROUP].set(found[_FACTOR].is_null(), None)])
             .with_row_index(_STRATUM)
         )
-        factor, threads = found[_FACTOR].to_numpy(), self.job.spec.options.cores
-        with Spill(
-            lambda piece: look_up((piece.cells[_GROUP] % BUCKETS).to_numpy(), piece.kind)
-        ) as spill:
-            for piece in self._pieces(strata):
-                spill.add(piece)
-            for sides in spill:
-                for column, name in labels.scored.items():
-                    is_positive = labels.contain(first["y_true"], name).to_numpy()
-                    of_piece = partial(_blocks, SCORE + column, is_positive, factor)
-                    blocks = each(of_piece, sides.get("", []), threads=threads)
-                    yield Scored(name, list(chain.from_iterable(blocks)))
+        factor, threads = found[_FACTOR].to_numpy(), self.spec.options.cores
+        check_score(self.batches, labels)
+        by_group = Spill(_bucket_by_group)
+        for batch in in_order(
+            (partial(self._placed, own, strata) for own in self.batches), threads
+        ):
+            by_group.add(batch)
+        for part in parts_of([by_group]):
+            for column, name in labels.scored.items():
+                is_positive = labels.contain(first["y_true"], name).to_numpy()
+                of_batch = partial(_blocks, SCORE + column, is_positive, factor)
+                blocks = in_order((partial(of_batch, own) for own in part.batches(0)), threads)
+                yield Scored(name, within_budget(chain.from_iterable(blocks)))
 
-    def _pieces(self, strata: pl.DataFrame) -> Iterator[Batch]:
-        job = self.job if self.job.scores else _scored_here(self.job)
-        check_score(job.scores or (), self.counts.labels)
-        tasks = (partial(self._placed, piece, strata) for piece in job.scores or ())
-        return in_order(tasks, job.spec.options.cores)
-
-    def _placed(self, piece: Batch, strata: pl.DataFrame) -> Batch:
-        """Kinds by group and true label, without the rows that are unscored or unwanted."""
-        keys, kinds = self.counts.keys, self.job.spec.key_names.applied(piece.cells)
-        raw = [*(kinds[key] for key in keys), *self.counts.labels.apply([kinds["y_true"]])]
+    def _placed(self, batch: Batch, strata: pl.DataFrame) -> Batch:
+        """Cells by group and true label, without the rows that are unlabelled or unwanted."""
+        keys, cells = self.counts.keys, self.spec.key_names.applied(batch.cells)
+        raw = [*(cells[key] for key in keys), *self.counts.labels.apply([cells["y_true"]])]
         settled = pl.DataFrame(
             column
             if column.name == LOG
@@ -129,38 +135,47 @@ class LogScores:
         found = settled.join(
             strata, on=named(*settled.columns), how="left", nulls_equal=True, maintain_order="left"
         )
-        # A run outside `since` and `until` is unknown here, and must not pass for a missing one.
-        is_kept = found[_GROUP].is_not_null() & (settled["run"].is_null() == kinds["run"].is_null())
-        return Batch(found.select(_GROUP, _STRATUM), piece.kind, piece.rows).where(is_kept)
+        # A model or run that was not counted is unknown here, and must not pass for a missing one.
+        is_kept = found[_GROUP].is_not_null()
+        for key in RUN:
+            is_kept &= settled[key].is_null() == cells[key].is_null()
+        return replace(batch, cells=found.select(_GROUP, _STRATUM)).where(is_kept)
 
 
-def _scored_here(job: Job) -> Job:
-    """A cluster sends back only counts, so the scores are read when they are asked for."""
-    options = replace(job.spec.options, baseline=(), cluster=None)
-    return count_raw(job.with_spec(options=options))[1]
+def _bucket_by_group(batch: Batch, buckets: int) -> Array:
+    return look_up((batch.cells[_GROUP].fill_null(0) % buckets).to_numpy(), batch.places)
+
+
+def within_budget(blocks: Iterable[Block]) -> list[Block]:
+    """Those past the memory budget lie in files, which the system reads as they are needed."""
+    held, rows = [], 0
+    for block in blocks:
+        rows += len(block.score)
+        held.append(block.on_disk() if rows > disk.MOST_ROWS else block)
+    return held
 
 
 def _strata(counts: Counts) -> pl.DataFrame:
     return merged(counts.cells.drop_nulls("y_true").select(named(*counts.keys, "y_true", "n")))
 
 
-def _blocks(column: str, is_positive: Array, factor: Array, piece: Batch) -> list[Block]:
+def _blocks(column: str, is_positive: Array, factor: Array, batch: Batch) -> list[Block]:
     """`is_positive` and `factor` are by stratum."""
-    group, stratum = (piece.cells[key].to_numpy() for key in (_GROUP, _STRATUM))
+    group, stratum = (batch.cells[key].to_numpy() for key in (_GROUP, _STRATUM))
     group = group.astype(np.min_scalar_type(group.max(initial=0)))
     is_positive, factor = is_positive[stratum], factor[stratum]
     blocks, start = [], 0
-    for rows in piece.rows.iter_slices(_BLOCK_ROWS):
-        kind, start = piece.kind[start : start + rows.height].astype(np.intp), start + rows.height
+    for rows in batch.rows.iter_slices(_BLOCK_ROWS):
+        cell, start = batch.places[start : start + rows.height].astype(np.intp), start + rows.height
         n, weight, square = (
             rows[key].to_numpy() if key in rows.columns else None for key in AMOUNTS
         )
         if weight is None and n is not None:
             weight = square = n.astype(float)
         if (factor != 1).any():
-            weight = look_up(factor, kind) * (1 if weight is None else weight)
+            weight = look_up(factor, cell) * (1 if weight is None else weight)
         score = rows[column].to_numpy() if column in rows.columns else np.full(rows.height, np.nan)
         blocks.append(
-            Block(look_up(group, kind), look_up(is_positive, kind), score, n, weight, square)
+            Block(look_up(group, cell), look_up(is_positive, cell), score, n, weight, square)
         )
     return blocks

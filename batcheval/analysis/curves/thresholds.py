@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from batcheval.analysis.curves.auc import class_column, every_group_and_class, keys_of, with_keys
-from batcheval.analysis.curves.ranking import Ranking, rank
+from batcheval.analysis.curves.ranking import Ranking, Side, rank
 from batcheval.analysis.curves.scores import Scores
 from batcheval.arrays.tally import Array, run_starts
 from batcheval.arrays.threads import each
@@ -84,7 +85,9 @@ def thresholds(
     for scored in scores.parts(keys_of(confusion)):
         for ranking in rank(scored.blocks, threads):
             rows = (
-                _best(ranking, goal, threads) if goal else _at(ranking, _thinned(ranking, points))
+                _best(ranking, goal, threads)
+                if goal
+                else _at(ranking, _thinned(ranking, points, threads))
             )
             parts.append(rows.with_columns(class_column(scored.name, confusion)))
     rows = pl.concat(parts)
@@ -133,7 +136,7 @@ def _at(ranking: Ranking, keys: Array) -> pl.DataFrame:
     )
 
 
-def _thinned(ranking: Ranking, points: int | None) -> Array:
+def _thinned(ranking: Ranking, points: int | None, threads: int) -> Array:
     """Every score of a short curve.
 
     Of a long one, even steps along either axis, finer at the top.
@@ -148,17 +151,22 @@ def _thinned(ranking: Ranking, points: int | None) -> Array:
         is_long = sizes > len(steps)
         from_top = np.ceil(steps * (sizes[is_long, None] - 1)).astype(np.intp)
         picks += [side.keys[(side.starts[1:][is_long, None] - 1 - from_top).ravel()]]
-        picks += [side.keys[np.repeat(~is_long, sizes)]]
+        firsts, sizes = side.starts[:-1][~is_long], sizes[~is_long]
+        picks += [
+            side.keys[np.repeat(firsts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())]
+        ]
     # Many rows may still have few distinct scores, and then none need be left out.
-    is_short = (
-        sum(
-            side.sum(np.diff(side.keys, prepend=side.keys[:1] + np.uint64(1)) != 0)
-            for side in sides
-        )
-        <= 2 * points
-    )
-    if np.any(is_short):
-        keys = ranking.distinct()
+    changes = sum(side.added(partial(_changes, side), threads) for side in sides)
+    is_short = np.ravel(changes * np.ones(len(ranking.groups))) <= 2 * points
+    if is_short.any():
+        parts = (part.distinct() for part in ranking.parts())
+        keys = np.unique(np.concatenate([own[is_short[ranking.split(own)[0]]] for own in parts]))
         places = ranking.split(keys)[0]
         picks.append(keys[(np.bincount(places) <= points)[places]])
     return np.unique(np.concatenate(picks))
+
+
+def _changes(side: Side, start: int, rows: Side) -> list[Array]:
+    """By group, how many of these rows of the side have a new score."""
+    before = side.keys[start - 1 : start] if start else side.keys[:1] + np.uint64(1)
+    return [rows.sum(np.diff(rows.keys, prepend=before) != 0)]

@@ -1,85 +1,80 @@
-"""Joint counts of the truth, a model's prediction and a baseline's, over shared examples."""
+"""Put each baseline's answer beside every row of the same example."""
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
+from batcheval.arrays.join import Lookup
+from batcheval.arrays.numbering import Numbering
 from batcheval.arrays.tally import Array, look_up
 from batcheval.arrays.threads import each
-from batcheval.columns import LISTED, private
-from batcheval.counting.counts import merged
-from batcheval.counting.matching.numbering import Numbering, Ranks
-from batcheval.counting.matching.truth import note_clashes
-from batcheval.counting.raw import RawCounts, count_kinds
-from batcheval.logs.batch import Batch
-from batcheval.logs.roles import ReadSpec
-
-_SHARED = private("shared")
+from batcheval.columns import BASELINE, SHARED
+from batcheval.counting.matching.clashes import Clashes
+from batcheval.lazy import np
+from batcheval.logs.batch import Batch, common_cells
 
 
 class _ByExample:
-    """One label for each example: its place in `table`, whose first row stands for none."""
+    """One label for each example: its place in `labels`, whose last row stands for none."""
 
-    def __init__(self, pieces: Sequence[Batch], column: str, examples: Numbering) -> None:
-        self._column, self._ranks = column, Ranks([piece.cells[column] for piece in pieces])
-        values = self._ranks.values
-        self.table = pl.concat([values.clear(1), values])
-        self.codes = np.zeros(examples.size + 1, np.min_scalar_type(len(self.table)))
+    def __init__(self, batches: Sequence[Batch], column: str, examples: Numbering) -> None:
+        labels, self.of_cells = common_cells(batches, column)
+        self.labels = labels.to_series().extend_constant(None, 1)
+        self.lookup = Lookup(examples.size + 1, labels.height)
+        self._batches = batches
 
-    def of(self, piece: Batch) -> Array:
-        return (self._ranks.of(piece.cells[self._column]) + 1).astype(self.codes.dtype)
-
-    def learn(self, piece: Batch, numbers: Array, is_told: pl.Series) -> None:
+    def learn(self, place: int, numbers: Array, is_told: pl.Series) -> None:
+        """From those cells of the batch at this place."""
         if is_told.any():
-            rows = np.flatnonzero(look_up(is_told.fill_null(False).to_numpy(), piece.kind))
-            self.codes[numbers[rows]] = look_up(self.of(piece), piece.kind[rows])
-            self.codes[-1] = 0
+            cell = self._batches[place].places
+            rows = np.flatnonzero(look_up(is_told.fill_null(False).to_numpy(), cell))
+            self.lookup.put(numbers[rows], look_up(self.of_cells[place], cell[rows]))
+            # Rows with no id are no example.
+            self.lookup.values[-1] = self.lookup.absent
 
 
-def count_pairs(
-    pieces: Sequence[Batch], examples: Numbering, baselines: Sequence[str], spec: ReadSpec
-) -> RawCounts:
-    """Scatters each baseline's labels by example, then gathers them for every row."""
-    raw, threads = RawCounts(), spec.options.cores
-    truths = _ByExample(pieces, "y_true", examples)
-    answers = {name: _ByExample(pieces, "y_pred", examples) for name in baselines}
+class Baselines:
+    def __init__(
+        self, batches: Sequence[Batch], examples: Numbering, names: Sequence[str], threads: int
+    ) -> None:
+        self._batches, self._examples, self._threads = batches, examples, threads
+        self._answers = {name: _ByExample(batches, "y_pred", examples) for name in names}
+        each(self._learn, range(len(batches)), threads=threads)
 
-    def scatter(piece: Batch, numbers: Array) -> None:
-        for name, answer in answers.items():
-            answer.learn(piece, numbers, is_baseline := piece.cells["model"] == name)
-            truths.learn(piece, numbers, is_baseline & piece.cells["y_true"].is_not_null())
+    def _learn(self, place: int) -> None:
+        for name, answers in self._answers.items():
+            is_baseline = self._batches[place].cells["model"] == name
+            answers.learn(place, self._examples.numbers[place], is_baseline)
 
-    def count(piece: Batch, numbers: Array) -> tuple[list[pl.DataFrame], bool]:
-        numbers, joints = numbers.astype(np.intp), []
-        for answer in answers.values():
-            table = answer.table.to_frame("y_baseline").with_columns(
-                (pl.int_range(pl.len()) > 0).alias(_SHARED)
-            )
-            joints.append(count_kinds(piece, spec, table, look_up(answer.codes, numbers)))
-        # All models must agree on an example's truth. Usually the baseline has told it already.
-        agrees = (
-            spec.options.truth is not None
-            or (look_up(truths.codes, numbers) == piece.spread(truths.of(piece))).all()
-        )
-        return joints, bool(agrees)
+    def beside(self, place: int) -> Batch:
+        """The batch at this place, with the columns BASELINE and SHARED of each baseline."""
+        batch = self._batches[place]
+        for name, answers in self._answers.items():
+            is_shared = pl.int_range(len(answers.labels), eager=True) < answers.lookup.absent
+            table = pl.DataFrame({BASELINE + name: answers.labels, SHARED + name: is_shared})
+            batch = batch.joined(table, answers.lookup.get(self._examples.numbers[place]))
+        return batch
 
-    each(scatter, pieces, examples.numbers, threads=threads)
-    counted, agreements = zip(*each(count, pieces, examples.numbers, threads=threads), strict=True)
-    for name, parts in zip(baselines, zip(*counted, strict=True), strict=True):
-        joint = merged(pl.concat(parts))
-        raw.cells = raw.cells or [merged(joint.drop("y_baseline", _SHARED))]
-        joint = joint.filter(_SHARED, pl.col("model").ne_missing(name)).drop(
-            _SHARED, LISTED, strict=False
-        )
-        raw.pairs.append(joint.with_columns(baseline=pl.lit(name, pl.Categorical)))
-    doubtful = [
-        item for item in zip(pieces, examples.numbers, agreements, strict=True) if not item[2]
-    ]
-    for piece, numbers, _ in doubtful:
-        is_new = look_up(truths.codes, numbers) == 0
-        truths.learn(
-            piece, np.where(is_new, numbers, examples.size), piece.cells["y_true"].is_not_null()
-        )
-        note_clashes(piece, truths.table, look_up(truths.codes, numbers), raw)
-    return raw
+    def compare_truths(self, clashes: Clashes) -> None:
+        """All models must agree on an example's truth. Usually a baseline has told it."""
+        batches, numbers = self._batches, self._examples.numbers
+        truths, places = _ByExample(batches, "y_true", self._examples), range(len(batches))
+
+        def learn(place: int) -> None:
+            cells = batches[place].cells
+            is_baseline = cells["model"].is_in(list(self._answers))
+            truths.learn(place, numbers[place], is_baseline & cells["y_true"].is_not_null())
+
+        def agrees(place: int) -> bool:
+            own = batches[place].spread(truths.of_cells[place])
+            return bool((truths.lookup.get(numbers[place]) == own).all())
+
+        each(learn, places, threads=self._threads)
+        for place in np.flatnonzero(
+            ~np.array(each(agrees, places, threads=self._threads))
+        ).tolist():
+            batch, own = batches[place], numbers[place]
+            is_new = truths.lookup.get(own) == truths.lookup.absent
+            new = np.where(is_new, own, self._examples.size)
+            truths.learn(place, new, batch.cells["y_true"].is_not_null())
+            clashes.compare(batch, truths.labels, truths.lookup.get(own))

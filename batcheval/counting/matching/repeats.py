@@ -1,68 +1,88 @@
 """Ids that occur more than once for one model and run."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
-from batcheval.arrays.tally import Array
+from batcheval.arrays.join import Lookup
+from batcheval.arrays.numbering import Numbering
+from batcheval.arrays.tally import Array, look_up, rank_keys
 from batcheval.arrays.threads import each
-from batcheval.columns import ID, ID_REST, named
+from batcheval.columns import ID, LOG, RUN, named
+from batcheval.counting.collectors.base import FrameCollector
 from batcheval.counting.counts import merged
-from batcheval.counting.matching.id_spellings import with_rest
-from batcheval.counting.matching.numbering import Numbering, Ranks
-from batcheval.counting.spill import together
 from batcheval.errors import InputError, option, printable, quote
-from batcheval.logs.batch import Batch
+from batcheval.lazy import np
+from batcheval.logs.batch import Batch, common_cells, together
+from batcheval.logs.spec import ReadSpec
 
-_SAME = pl.struct("model", "run", ID, ID_REST)
+
+class Overruled(FrameCollector):
+    """By model, run and slice: the rows that gave way to a row of their id in another slice."""
 
 
-def has_repeats(pieces: Sequence[Batch], examples: Numbering, threads: int) -> bool:
-    models = Ranks([piece.cells["model"] for piece in pieces])
-    with_ids, step = sum(piece.rows[ID].count() for piece in pieces), examples.size + 1
+def has_repeats(batches: Sequence[Batch], examples: Numbering, threads: int) -> bool:
+    models, of_cells = common_cells(batches, "model")
+    with_ids, step = sum(batch.rows[ID].count() for batch in batches), examples.size + 1
 
-    def places(piece: Batch, numbers: Array) -> Array:
-        return np.add(numbers, piece.spread(models.of(piece.cells["model"]) * step), dtype=np.intp)
+    def keys(place: int) -> Array:
+        offsets = batches[place].spread(of_cells[place].astype(np.intp) * step)
+        return np.add(examples.numbers[place], offsets, dtype=np.intp)
 
-    if models.size * step > 32 * with_ids:
-        keys = np.concatenate(each(places, pieces, examples.numbers, threads=threads))
-        keys = np.sort(keys[keys % step < examples.size])
-        return bool((keys[1:] == keys[:-1]).any())
-    seen = np.zeros(models.size * step, bool)
-
-    def mark(piece: Batch, numbers: Array) -> None:
-        seen[places(piece, numbers)] = True
-
-    each(mark, pieces, examples.numbers, threads=threads)
+    if models.height * step > 32 * with_ids:
+        every = np.concatenate(each(keys, range(len(batches)), threads=threads))
+        every = np.sort(every[every % step < examples.size])
+        return bool((every[1:] == every[:-1]).any())
+    seen = np.zeros(models.height * step, bool)
+    each(lambda place: seen.put(keys(place), True), range(len(batches)), threads=threads)
     seen[examples.size :: step] = False
     return int(np.count_nonzero(seen)) < with_ids
 
 
-def first_repeat(pieces: Sequence[Batch]) -> pl.DataFrame:
-    rows = with_rest(together(pieces).frame())
-    return rows.filter(_SAME.is_duplicated() & pl.col(ID).is_not_null()).head(1)
+class Repeats:
+    """All the rows as one batch, in the order in which they count."""
 
+    def __init__(self, batches: Sequence[Batch], examples: Numbering, spec: ReadSpec) -> None:
+        self._spec, self._size = spec, examples.size
+        whole, numbers = together(batches), np.concatenate(examples.numbers)
+        if spec.only is not None:
+            logs = spec.only[LOG].unique(maintain_order=True)
+            turns = whole.cells[LOG].replace_strict(logs, range(len(logs)), default=0).to_numpy()
+            order = np.argsort(look_up(turns, whole.places), kind="stable")
+            whole, numbers = whole.take(order), numbers[order]
+        models, (of_cells,) = common_cells([whole], "model")
+        keys = numbers.astype(np.uint64) * models.height + look_up(of_cells, whole.places)
+        distinct, self._keys = rank_keys(keys, (examples.size + 1) * models.height)
+        self._whole, self._numbers, self._distinct = whole, numbers, len(distinct)
 
-def settled(
-    pieces: Sequence[Batch], duplicates: str, slices: Sequence[str]
-) -> tuple[Batch, pl.DataFrame | None]:
-    """The rows that stay, and how many of each slice gave way to a row of another."""
-    whole = together(pieces)
-    rows = with_rest(whole.frame())
-    if duplicates == "keep":
-        # The second row of an id is paired with the baseline's second row of that id.
-        rest = pl.col(ID_REST) + pl.int_range(pl.len()).over(_SAME) * 256
-        return replace(whole, rows=whole.rows.with_columns(rows.select(rest).to_series())), None
-    is_first, has_id = duplicates == "first", pl.col(ID).is_not_null()
-    is_kept = _SAME.is_first_distinct() if is_first else _SAME.is_last_distinct()
-    kept = whole.take(rows.select(is_kept | ~has_id).to_series().arg_true().to_numpy())
-    if not slices:
-        return kept, None
-    own = pl.struct(named(*slices))
-    crossed = rows.filter(has_id, own != (own.first() if is_first else own.last()).over(_SAME))
-    return kept, merged(crossed.select(named("model", "run", *slices)))
+    def _winners(self, keep: str) -> Array:
+        """For each row, the first or last one of its model and example."""
+        rows, chosen = np.arange(len(self._keys)), Lookup(self._distinct, len(self._keys))
+        chosen.put(self._keys, rows, keep)
+        return np.where(self._numbers < self._size, chosen.get(self._keys), rows)
+
+    def example(self) -> pl.DataFrame:
+        winners = self._winners("first")
+        return self._whole.take(winners[winners != np.arange(len(winners))][:1]).frame()
+
+    def settle(self, duplicates: str, overruled: Overruled) -> tuple[Batch, Numbering]:
+        """The rows that stay, and their examples."""
+        whole, numbers, size = self._whole, self._numbers, self._size
+        if duplicates == "keep":
+            # The second row of an id is paired with the baseline's second row of that id.
+            turn = pl.DataFrame({"key": self._keys}).select(pl.int_range(pl.len()).over("key"))
+            turns = turn.to_series().to_numpy() * (numbers < size)
+            most = int(turns.max()) + 1
+            keys = np.append(numbers.astype(np.int64) * most + turns, size * most)
+            places = rank_keys(keys.astype(np.uint64), (size + 1) * most)[1]
+            return whole, Numbering([places[:-1]], int(places[-1]))
+        winners = self._winners(duplicates)
+        if slices := self._spec.options.by:
+            own = look_up(common_cells([whole], *slices)[1][0], whole.places)
+            crossed = whole.take(np.flatnonzero(own != own[winners]))
+            overruled.keep(merged(pl.DataFrame(map(crossed.column, (*RUN, *slices)))))
+        kept = np.flatnonzero(winners == np.arange(len(winners)))
+        return whole.take(kept), Numbering([numbers[kept]], size)
 
 
 def refuse_restarting_ids(

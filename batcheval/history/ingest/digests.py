@@ -12,8 +12,8 @@ from typing import NamedTuple
 from batcheval.counting.job import among_columns, columns_of_either_side
 from batcheval.logs.find import storage
 from batcheval.logs.log import Log
-from batcheval.logs.roles import ReadSpec
-from batcheval.logs.scan import Opened
+from batcheval.logs.opened import Opened
+from batcheval.logs.spec import ReadSpec
 
 MARK_LENGTH = 8
 START_BYTES = 1 << 20

@@ -21,7 +21,7 @@ from batcheval.logs.find.storage import reading
 from batcheval.logs.formats.choose import format_of
 from batcheval.logs.formats.text import Text
 from batcheval.logs.log import Log
-from batcheval.logs.roles import ReadSpec
+from batcheval.logs.spec import ReadSpec
 
 
 @dataclass

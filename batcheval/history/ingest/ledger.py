@@ -18,7 +18,7 @@ from batcheval.logs.find.changes import Fate, fate_of
 from batcheval.logs.find.paths import hive_keys
 from batcheval.logs.formats.choose import format_of
 from batcheval.logs.log import Log
-from batcheval.logs.roles import ReadSpec
+from batcheval.logs.spec import ReadSpec
 
 
 class Ledger:

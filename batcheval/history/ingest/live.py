@@ -15,8 +15,9 @@ from batcheval.logs.find.storage import S3, Content, reading
 from batcheval.logs.formats.choose import format_of
 from batcheval.logs.formats.text import Text
 from batcheval.logs.log import Log
-from batcheval.logs.roles import ReadSpec
-from batcheval.logs.scan import Opened, scan
+from batcheval.logs.opened import Opened
+from batcheval.logs.scan import scan
+from batcheval.logs.spec import ReadSpec
 from batcheval.options import Options
 
 _START_BYTES = 1 << 12
@@ -148,7 +149,7 @@ def _lines_in_open_quote(log: Log, spec: ReadSpec) -> int:
 
 def _is_readable(log: Log, spec: ReadSpec) -> bool:
     try:
-        deque(scan([log], spec, id), 0)
+        deque(scan([log], spec, lambda *_: None), 0)
     except InputError:
         return False
     return True

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 import polars as pl
 
 from batcheval.columns import LOG, RUN
-from batcheval.counting.raw import RawCounts
 from batcheval.errors import InputError, option, printable, quote
 from batcheval.history.ingest.growth import Growth
 from batcheval.history.ingest.ledger import Ledger
@@ -55,15 +54,10 @@ def flagged(holdings: pl.DataFrame, chosen: pl.DataFrame, replaced: bool) -> pl.
     return pl.concat([besides(holdings, chosen, HELD), changed])
 
 
-def holdings_of(raw: RawCounts) -> pl.DataFrame:
-    """The models and runs that each counted log holds, and when."""
-    held = raw.all_cells().select(LOG, *RUN).unique()
-    if raw.spans:
-        spans = (
-            pl.concat(raw.spans).group_by(LOG, *RUN).agg(pl.min("first_time"), pl.max("last_time"))
-        )
-        held = held.join(spans, on=[LOG, *RUN], how="left", nulls_equal=True)
-    held = held.rename({LOG: "log"}).with_columns(pl.col(RUN).cast(pl.String), replaced=False)
+def as_holdings(collected: pl.DataFrame) -> pl.DataFrame:
+    """The models and runs that each log holds, and when, as the history keeps them."""
+    held = collected.drop("n").rename({LOG: "log"})
+    held = held.with_columns(pl.col(RUN).cast(pl.String), replaced=False)
     return pl.concat([pl.DataFrame(schema=HOLDINGS), held], how="diagonal").sort(HELD)
 
 

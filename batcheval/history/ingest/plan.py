@@ -8,12 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from batcheval.columns import LOG, RUN
-from batcheval.counting.copies import refuse_copies, signatures
-from batcheval.counting.count import count_raw
+from batcheval.counting.collectors.sources import Holdings, Layouts
+from batcheval.counting.copies import refuse_copies
 from batcheval.counting.counts import as_text
 from batcheval.counting.idle_options import refuse_idle_options, refuse_unused_constants
-from batcheval.counting.job import Job, prepare
-from batcheval.errors import option
+from batcheval.counting.job import prepare
+from batcheval.counting.reading import Reading, reading
+from batcheval.errors import InputError, option
 from batcheval.history.ingest import late_labels, overlap
 from batcheval.history.ingest.change import COUNT_TABLES, NO_RUNS, Change
 from batcheval.history.ingest.growth import find_growth
@@ -32,7 +33,7 @@ from batcheval.history.store import settings
 from batcheval.history.store.file import Store, among
 from batcheval.history.store.stored import key_names, rows_to_store
 from batcheval.logs.log import Log
-from batcheval.logs.roles import ReadSpec
+from batcheval.logs.spec import ReadSpec
 from batcheval.options import Options
 
 _BASELINES = pl.DataFrame(schema={"run": pl.String, "baseline": pl.String})
@@ -88,35 +89,55 @@ class Planner:
 
         old = self._table("FROM _store.holdings", pl.DataFrame(schema=HOLDINGS))
         unread = self._logs_to_read(old)
-        spec = replace(self._spec, key_names=key_names(self._store, self._options))
-        # Old logs need not have a slice that was added since.
-        lenient = replace(spec, optional_slices=self._options.by)
-        job = prepare(unread or logs[:1], self._truth, spec if unread else lenient)
+        # Any run that has to be counted again is paired with the baselines that it had.
+        earlier = self._table("FROM _store.run_baselines", _BASELINES)["baseline"]
+        options = replace(self._options, baseline=tuple({*self._options.baseline, *earlier}))
+        spec = replace(
+            self._spec,
+            options=options,
+            key_names=key_names(self._store, options),
+            witnesses=pl.Series(dtype=pl.Int64),
+            # Old logs need not have a slice that was added since.
+            optional_slices=() if unread else options.by,
+        )
+        job = prepare(unread or logs[:1], self._truth, spec)
         if not self._store:
             refuse_idle_options([*logs, *self._truth], self._options)
-        raw, found, first = None, old.clear(), job
-        if unread:
-            survey = replace(job.spec, ids=False, keys_only=True, scores=False)
-            raw, first = count_raw(Job(unread, survey if job.spec.ids else job.spec))
-            refuse_unused_constants(raw.roles, self._options)
-            found, change.rows = overlap.holdings_of(raw), self._new_rows(raw.all_cells())
-            change.facts["day_first"] = first.spec.day_first
-            lenient = replace(
-                lenient, day_first=first.spec.day_first, key_names=first.spec.key_names
-            )
-        due = self._admit(old, found)
-        due = self._with_late_labels(self._with_baselines(due), job)
-
-        # What the first pass counted will do, unless rows of different logs have to meet.
-        has_old_logs = besides(due.arrived, found, HELD).height or due.again.height
-        if job.spec.ids or first.spec.ids or has_old_logs:
-            Recount(self._store, change, lenient, self._truth).run(due)
-        else:
-            rows = rows_to_store(raw, first, self._facts, change.facts, change.renamed)
-            change.take(rows, pl.concat([due.arrived, due.mended]).select(HELD), COUNT_TABLES)
-        if not (job.spec.ids or first.spec.ids):
-            self._refuse_copies(due, lenient)
+        with reading(job, sum(log.size for log in logs)) as rows:
+            self._count(rows, old, self._read_new(rows, unread, old))
         return change
+
+    def _read_new(self, rows: Reading, unread: list[Log], old: pl.DataFrame) -> pl.DataFrame:
+        """Returns their holdings."""
+        if not unread:
+            return old.clear()
+        # A row's place in a log that has grown is known only from its beginning.
+        numbers = self._change.growth.beginnings.values() if self._options.align == "rows" else ()
+        beginnings = filter(None, map(self.ledger.find, numbers))
+        rows.read(list({log.number: log for log in (*beginnings, *unread)}.values()))
+        refuse_unused_constants(rows.collected[Layouts].result(), self._options)
+        if doubt := rows.collected[Layouts].undecided:
+            raise InputError(doubt)
+        self._change.facts["day_first"] = rows.job.spec.day_first
+        held = rows.named(holdings := rows.collected[Holdings])
+        assert held is not None
+        held = holdings.reduce(held.filter(pl.col(LOG).is_in([log.number for log in unread])))
+        is_new = held[LOG].is_in(list(self.ledger.new.keys() - self._passed_over))
+        self._change.rows = int(held["n"].filter(is_new).sum())
+        return overlap.as_holdings(held.filter(pl.col("n") > 0))
+
+    def _count(self, rows: Reading, old: pl.DataFrame, found: pl.DataFrame) -> None:
+        change = self._change
+        due = self._with_late_labels(self._with_baselines(self._admit(old, found)), rows)
+        # The new logs' own counts will do, unless rows of different logs have to meet.
+        if rows.has_ids or besides(due.arrived, found, HELD).height or due.again.height:
+            Recount(self._store, change, rows).run(due)
+        else:
+            raw = rows.count(options=self._options) if rows.job.logs else None
+            new = rows_to_store(raw, self._options, self._facts, change.facts, change.renamed)
+            change.take(new, pl.concat([due.arrived, due.mended]).select(HELD), COUNT_TABLES)
+        if not rows.has_ids:
+            self._refuse_copies(due, replace(rows.job.spec, optional_slices=self._options.by))
 
     def _refuse_copies(self, due: Due, spec: ReadSpec) -> None:
         """A compaction or a correction may come nights after the logs that it repeats."""
@@ -135,9 +156,9 @@ class Planner:
             f"SELECT {', '.join(columns)} FROM _store.cells WHERE {runs}", new.clear()
         )
         cells = matching(pl.concat([besides(old, new, HELD), new]), shared, HELD)
-        found = signatures(cells.with_columns(number).rename({"log": LOG}))
+        found = cells.with_columns(number).rename({"log": LOG})
         remedy = f"Nothing was written. Pass each row once, with {option('on_overlap')} replace"
-        refuse_copies([found], self.ledger.find_whole, spec, remedy)
+        refuse_copies(found, self.ledger.find_whole, spec, remedy)
 
     def _logs_to_read(self, old: pl.DataFrame) -> list[Log]:
         ledger, held, overruled = self.ledger, set(old["log"]), set()
@@ -159,10 +180,6 @@ class Planner:
         # An earlier release may have put a log's rows into other runs.
         self._reread = growth.mended | (self._called & held if self._replaces else set())
         return list(filter(None, map(ledger.find, sorted({*ledger.new, *self._reread}))))
-
-    def _new_rows(self, cells: pl.DataFrame) -> int:
-        is_new = cells[LOG].is_in(list(self.ledger.new.keys() - self._passed_over))
-        return int(cells["n"].filter(is_new).sum())
 
     def _admit(self, old: pl.DataFrame, found: pl.DataFrame) -> Due:
         """Settles which holdings count from now on."""
@@ -234,7 +251,8 @@ class Planner:
         unpaired = matching(besides(due.live, due.arrived, HELD), late, "run").select("run")
         return due._replace(unpaired=unpaired, again=pl.concat([due.again, unpaired]))
 
-    def _with_late_labels(self, due: Due, job: Job) -> Due:
+    def _with_late_labels(self, due: Due, rows: Reading) -> Due:
+        job = rows.job
         state = self._change.facts["truth"]
         if not job.truth_spec or (state is not None and state == self._facts.get("truth")):
             return due
@@ -242,7 +260,7 @@ class Planner:
         # Those of format 1 missed changes, so its runs are all counted again.
         if self._facts.get("format") != 1:
             old = self._table("FROM _store.truth_checksums", old)
-        now = late_labels.checksums(job)
+        now = late_labels.checksums(rows)
         changed = besides(now, old, ["run", "checksum"]).select("run", "labels")
         kept = [besides(old, now, "run"), now.drop("labels")]
         self._change.whole["truth_checksums"] = pl.concat(kept)

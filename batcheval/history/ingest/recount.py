@@ -3,24 +3,21 @@
 Any other run keeps its stored counts, and gains those of its new rows.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
 from batcheval.columns import LOG, RUN
-from batcheval.counting import witnesses
-from batcheval.counting.count import count_raw
+from batcheval.counting.collectors.late_labels import StillLabelled
 from batcheval.counting.counts import as_text
-from batcheval.counting.job import Job, prepare
+from batcheval.counting.reading import Reading
 from batcheval.errors import listing, notice
 from batcheval.history.ingest.change import NO_RUNS, Change
 from batcheval.history.ingest.overlap import HELD, besides, gone, matching, runs_in
 from batcheval.history.store.file import Store, among
-from batcheval.history.store.stored import Tables, rows_to_store
-from batcheval.logs.log import Log
-from batcheval.logs.roles import ReadSpec
+from batcheval.history.store.stored import Tables, as_stored, rows_to_store
+from batcheval.logs.spec import ReadSpec
 from batcheval.options import DUMMIES
 
 _NO_NAMES = NO_RUNS.select("run")
@@ -73,11 +70,9 @@ def _beside(old: pl.DataFrame, new: pl.DataFrame, keys: list[str]) -> pl.DataFra
 
 
 class Recount:
-    def __init__(
-        self, store: Store | None, change: Change, spec: ReadSpec, truth: Sequence[Log]
-    ) -> None:
-        self._store, self._change, self._spec = store, change, spec
-        self._truth = truth
+    def __init__(self, store: Store | None, change: Change, rows: Reading) -> None:
+        self._store, self._change, self._reading = store, change, rows
+        self._spec, self._truth = rows.job.spec, rows.job.truth
 
     def run(self, due: Due) -> None:
         change = self._change
@@ -93,7 +88,7 @@ class Recount:
         present = besides(concerned, lost, HELD).select(HELD).unique()
         names = tuple(baselines["baseline"].unique().sort())
         earlier = self._witnesses(touched)
-        rows, job, seen = self._count(present, names, earlier["digest"])
+        rows, seen = self._count(present, names, earlier["digest"])
 
         dropped = besides(matching(earlier, present, HELD), seen, [*HELD, "digest"])
         losing, fewer = self._with_fewer_labels(cells, rows, present, dropped, due)
@@ -108,17 +103,19 @@ class Recount:
 
         partners = _partners(concerned, baselines, due.live)
         # Without ids, a pair is two columns of one log.
-        apart = _with_baseline_in(partners, lost) if job.spec.ids else partners.clear()
+        apart = _with_baseline_in(partners, lost) if self._reading.has_ids else partners.clear()
         renewed = self._take_pairs(pairs, rows, besides(matching(partners, whole), apart, _PAIR))
         behind = besides(partners, renewed, _PAIR)
         self._add_pairs(pairs, rows, rest, added, behind)
 
-        lacking_labels = runs_in(besides(fewer, lost), _missing_labels(lost, cells, due, job.spec))
+        lacking_labels = runs_in(
+            besides(fewer, lost), _missing_labels(lost, cells, due, self._spec)
+        )
         lacking_pairs = runs_in(
             matching(behind, due.unpaired, "run"),
             matching(behind, changed),
             matching(apart, due.arrived),
-            _with_baseline_in(behind, due.arrived) if job.spec.ids else NO_RUNS,
+            _with_baseline_in(behind, due.arrived) if self._reading.has_ids else NO_RUNS,
         )
         lacking_rows = runs_in(unsettled, matching(lost, change.of("restored")))
         rescored = runs_in(changed, matching(matching(whole, cells), due.unpaired, "run"))
@@ -149,26 +146,25 @@ class Recount:
         baselines: tuple[str, ...],
         sought: pl.Series = _NO_WITNESSES["digest"],
         old_first: bool = False,
-    ) -> tuple[Tables, Job, pl.DataFrame]:
-        """Rows to store, the job that counted them, and the labelled ids that it came across."""
+    ) -> tuple[Tables, pl.DataFrame]:
+        """Rows to store, and those of the `sought` ids that the truth still labels."""
         change, raw = self._change, None
         # A tail follows its beginning, since `duplicates` goes by the order of the rows.
         places = {} if old_first else change.growth.beginnings
-        numbers = sorted(set(holdings["log"]), key=lambda log: (places.get(log, log), log))
-        logs = list(filter(None, map(change.ledger.find, numbers)))
-        job = Job(logs, replace(self._spec, ids=True))
+        holdings = holdings.sort(pl.col("log").replace(places), "log")
+        logs = list(filter(None, map(change.ledger.find, holdings["log"].unique().sort())))
+        options = replace(self._spec.options, baseline=baselines)
+        options = replace(options, duplicates="first") if old_first else options
         if logs:
-            options = replace(self._spec.options, baseline=baselines)
-            options = replace(options, duplicates="first") if old_first else options
             only = holdings.select(pl.col("log").alias(LOG), pl.col(RUN).cast(pl.Categorical))
-            spec = replace(self._spec, options=options, only=only, witnesses=sought)
-            raw, job = count_raw(prepare(logs, self._truth, spec))
+            self._reading.read(logs, only=only, optional_slices=options.by)
+            raw = self._reading.count(options=options, only=only, witnesses=sought)
         # A second count builds on the labels that the first has settled.
         settled = {name: value for name, value in change.facts.items() if name != "options"}
         facts = (self._store.facts if self._store else {}) | settled
-        rows = rows_to_store(raw, job, facts, change.facts, change.renamed)
-        seen = rows.get("witnesses", _NO_WITNESSES)
-        return rows | {"witnesses": witnesses.sample(seen.unique(), HELD, "digest")}, job, seen
+        rows = rows_to_store(raw, options, facts, change.facts, change.renamed)
+        seen = raw.frame(StillLabelled) if raw else None
+        return rows, _NO_WITNESSES if seen is None else as_stored(seen)
 
     def _with_fewer_labels(
         self,

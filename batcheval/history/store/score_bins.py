@@ -10,37 +10,37 @@ from batcheval.analysis.curves import histograms
 from batcheval.analysis.curves.histograms import AMOUNTS, STORED_BINS, SUMS
 from batcheval.analysis.curves.ranking import rank
 from batcheval.analysis.curves.scores import Block, LogScores, Scored
-from batcheval.arrays.codes import sum_by
+from batcheval.arrays.factorise import sum_by
 from batcheval.columns import LOG, named
 from batcheval.counting.counts import Counts, merged, pooled
-from batcheval.counting.job import Job
+from batcheval.counting.raw import RawCounts
 from batcheval.errors import InputError, option
 from batcheval.history.store.file import Store, among
 
 _KEYS = (LOG, "model", "run")
 
 
-def bins_to_store(job: Job, counts: Counts) -> dict[str, pl.DataFrame]:
+def bins_to_store(raw: RawCounts, counts: Counts) -> dict[str, pl.DataFrame]:
     """Pooled over the slices, which would multiply their size."""
     cells = merged(counts.cells.select(named(*_KEYS, "y_true", "y_pred", "n")))
     groups, threads = (
         cells.select(named(*_KEYS)).unique(maintain_order=True),
-        job.spec.options.cores,
+        raw.job.spec.options.cores,
     )
     bins, sums = [], []
-    for scored in LogScores.of(job, replace(counts, cells=cells, keys=_KEYS)).parts(groups):
+    for scored in LogScores.of(raw, replace(counts, cells=cells, keys=_KEYS)).parts(groups):
         name = pl.lit(scored.name).alias("class")
         sums.append(histograms.sums(scored.blocks, STORED_BINS, threads).with_columns(name))
-        bins += [
-            histograms.coarsen(ranking.points()).with_columns(name)
-            for ranking in rank(scored.blocks, threads)
-        ]
+        for ranking in rank(scored.blocks, threads):
+            own = [histograms.coarsen(part.points()) for part in ranking.parts()]
+            whole = histograms.coarsen(pl.concat(own).sort("group", "low")) if own[1:] else own[0]
+            bins.append(whole.with_columns(name))
 
     def keyed(parts: list[pl.DataFrame]) -> pl.DataFrame:
         rows = pl.concat(parts or [pl.DataFrame(schema={"group": pl.UInt32})])
         return groups[rows["group"]].hstack(rows.drop("group"))
 
-    unused = () if job.spec.options.weight else AMOUNTS[2:]
+    unused = () if raw.job.spec.options.weight else AMOUNTS[2:]
     return {"score_bins": keyed(bins).drop(unused, strict=False), "score_sums": keyed(sums)}
 
 

@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from batcheval.counting.raw import Vocabulary
 from batcheval.errors import InputError, listing, option, quote
 from batcheval.labels.classes import Labels
 from batcheval.labels.order import ordered
+from batcheval.labels.vocabulary import Vocabulary
 from batcheval.logs.find.paths import absolute
 from batcheval.logs.find.sources import each, is_path
 from batcheval.logs.values.label_sets import SCORED

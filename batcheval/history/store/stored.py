@@ -6,15 +6,16 @@ from typing import Any
 import polars as pl
 
 from batcheval.columns import LISTED, LOG, MEASURES, WITNESS
-from batcheval.counting.count import refuse_confidence, unused_thresholds
+from batcheval.counting.collectors.late_labels import Witnesses
+from batcheval.counting.count import check_labels, unused_thresholds
 from batcheval.counting.counts import Counts
-from batcheval.counting.job import Job
-from batcheval.counting.raw import RawCounts, Vocabulary, check_clashes, to_counts
+from batcheval.counting.raw import RawCounts, to_counts
 from batcheval.errors import notice
 from batcheval.history.store import settings
 from batcheval.history.store.file import Store, among
 from batcheval.labels.classes import Labels
 from batcheval.labels.spelling import announce_unused_renames
+from batcheval.labels.vocabulary import Vocabulary
 from batcheval.logs.values.keys import KeyNames
 from batcheval.logs.values.predicate import identifier
 from batcheval.options import Options
@@ -41,15 +42,14 @@ def key_names(store: Store | None, options: Options) -> KeyNames:
 
 def rows_to_store(
     raw: RawCounts | None,
-    job: Job,
+    options: Options,
     old_facts: Mapping[str, Any],
     facts: dict[str, Any],
     renamed: dict[str, str],
 ) -> Tables:
     """By table. Notes in `facts` and `renamed` what the labels have settled."""
-    options = job.spec.options
-    raw = raw if raw and raw.all_cells().height else None
-    vocabulary = Vocabulary.of(raw, options) if raw else Vocabulary()
+    raw = raw if raw and raw.cells.height else None
+    vocabulary = raw.vocabulary() if raw else Vocabulary()
     labels, settled, new_names = settings.settle_with(old_facts, vocabulary, options)
     facts |= settled | {"columns": (raw.columns() if raw else {}) | old_facts.get("columns", {})}
     renamed |= new_names
@@ -58,25 +58,27 @@ def rows_to_store(
     announce_unused_renames(
         labels.spellings, options, old_facts.get("options", {}).get("rename", ())
     )
-    check_clashes(raw, labels)
-    refuse_confidence(job, labels)
+    check_labels(raw, labels)
     # On later nights, a model may simply have no log.
     if "spellings" not in old_facts and (doubt := unused_thresholds(raw, options)):
         notice(doubt)
-    counts = to_counts(
-        raw.all_cells(), raw.all_pairs(), (LOG, "model", "run", *options.by), labels, options
-    )
-    names = {LOG: "log", LISTED: "listed", WITNESS: "digest"} | dict(
+    counts = to_counts(raw.cells, raw.pairs, (LOG, "model", "run", *options.by), labels, options)
+    names = {LOG: "log", LISTED: "listed"} | dict(
         zip(options.by, slice_columns(facts), strict=True)
     )
     tables = {"cells": counts.cells} | ({} if counts.pairs is None else {"pairs": counts.pairs})
-    if raw.witnesses:
-        tables["witnesses"] = pl.concat(raw.witnesses).cast({"model": pl.String, "run": pl.String})
+    if (witnesses := raw.frame(Witnesses)) is not None:
+        tables["witnesses"] = as_stored(raw.collected[Witnesses].reduce(witnesses))
     if labels.scored:
         from batcheval.history.store.score_bins import bins_to_store
 
-        tables |= bins_to_store(job, counts)
+        tables |= bins_to_store(raw, counts)
     return {table: rows.rename(names, strict=False) for table, rows in tables.items()}
+
+
+def as_stored(witnesses: pl.DataFrame) -> pl.DataFrame:
+    text = witnesses.cast({"model": pl.String, "run": pl.String})
+    return text.rename({LOG: "log", WITNESS: "digest"})
 
 
 def load_counts(

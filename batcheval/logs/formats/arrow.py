@@ -1,6 +1,6 @@
-"""Arrow data from any source, as Polars frames."""
+"""Arrow data from any source, as batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -9,11 +9,13 @@ import polars as pl
 import pyarrow as pa
 
 from batcheval.arrays.dictionaries import as_series, distinct_lists, from_numpy, is_text
-from batcheval.arrays.factorise import Slab, collapse, factor
+from batcheval.arrays.factorise import Slab, count_rows, factorise
+from batcheval.columns import ROWS
 from batcheval.logs.batch import Batch
 from batcheval.logs.find.storage import Content, open_seekable
 from batcheval.logs.formats.arrow_types import RangeIndex, flat_columns, flat_fields, readable
-from batcheval.logs.log import Log, Piece, Reader, Request, tell_apart
+from batcheval.logs.formats.reader import Piece, Reader, Request, tell_apart
+from batcheval.logs.log import Log
 from batcheval.logs.values.label_sets import from_lists
 
 # A slab's codes stay in the processor's cache; a piece is worth a hand-over to Polars.
@@ -26,20 +28,30 @@ def piece_rows(request: Request, merges: bool = False) -> int:
     return max(PIECE_VALUES // max(len(request.columns), 4) // (1 if merges else 4), 1)
 
 
-def to_piece(slabs: Iterable[Slab], request: Request) -> pl.DataFrame | Batch:
-    if request.collapse or request.factor:
+def to_batch(slabs: Iterable[Slab], request: Request) -> Batch:
+    """Slabs of the requested columns, with their equal rows found if the request allows."""
+    if request.may_sum or request.may_factorise:
         are_labels = [name in request.labels for name in request.columns]
         slabs = ([*map(_with_sets_as_text, slab, are_labels, strict=True)] for slab in slabs)
-    if not request.factor or not (slabs := list(slabs)):
-        return to_frame(slabs, request)
-    columns = dict(zip(request.columns, zip(*slabs, strict=True), strict=True))
-    names = [name for name in columns if name not in request.unique]
-    if not names or not (
-        found := factor(list(zip(*map(columns.__getitem__, names), strict=True)), names)
-    ):
-        return to_frame(slabs, request)
-    by_row = [_series(name, columns[name], request) for name in columns if name not in names]
-    return Batch(*found, pl.DataFrame(by_row))
+    if request.may_sum:
+        frames = count_rows(slabs, request.columns, ROWS)
+        if any(frame.schema != frames[0].schema for frame in frames):
+            frames = [frame.cast({pl.Categorical: pl.String}) for frame in frames]
+        return _of_frames(frames, request)
+    columns = dict(zip(request.columns, zip(*slabs, strict=True), strict=False))
+    names = [name for name in columns if name not in request.by_row]
+    cells = zip(*map(columns.__getitem__, names), strict=True)
+    if request.may_factorise and names and (found := factorise(cells, names)):
+        rows = [_series(name, columns[name], request) for name in columns if name not in names]
+        return Batch(found[0], pl.DataFrame(rows), found[1])
+    whole = pl.DataFrame([_series(name, arrays, request) for name, arrays in columns.items()])
+    return _of_frames([whole], request)
+
+
+def _of_frames(frames: list[pl.DataFrame], request: Request) -> Batch:
+    if not (frames and frames[0].height):
+        frames = [pl.DataFrame(schema=dict.fromkeys(request.columns, pl.String))]
+    return Batch.of(pl.concat(frames), request.by_row)
 
 
 def _with_sets_as_text(array: pa.Array, is_label: bool) -> pa.Array:
@@ -51,23 +63,9 @@ def _with_sets_as_text(array: pa.Array, is_label: bool) -> pa.Array:
     )
 
 
-def to_frame(slabs: Iterable[Slab], request: Request) -> pl.DataFrame:
-    """Slabs of the requested columns as one frame, with equal rows merged if the request allows."""
-    if request.collapse:
-        frames = collapse(slabs, request.columns)
-        if any(frame.schema != frames[0].schema for frame in frames):
-            frames = [frame.cast({pl.Categorical: pl.String}) for frame in frames]
-    else:
-        columns = zip(request.columns, zip(*slabs, strict=True), strict=False)
-        frames = [pl.DataFrame([_series(name, arrays, request) for name, arrays in columns])]
-    if frames and frames[0].height:
-        return pl.concat(frames)
-    return pl.DataFrame(schema=dict.fromkeys(request.columns, pl.String))
-
-
-def _series(name: str, arrays: Slab, request: Request) -> pl.Series:
+def _series(name: str, arrays: Sequence[pa.Array], request: Request) -> pl.Series:
     kind = arrays[0].type
-    if pa.types.is_dictionary(kind) or (is_text(kind) and name not in request.unique):
+    if pa.types.is_dictionary(kind) or (is_text(kind) and name not in request.by_row):
         return as_series(arrays).alias(name)
     return pl.concat([pl.Series(name, array) for array in arrays])
 
@@ -89,13 +87,13 @@ def pieces_of(slabs: Iterable[Slab], rows: int, request: Request) -> Iterator[Pi
     for slab in slabs:
         held.append(slab)
         if (count := count + len(slab[0])) >= rows:
-            yield partial(to_piece, held, request)
+            yield partial(to_batch, held, request)
             held, count = [], 0
     if held:
-        yield partial(to_piece, held, request)
+        yield partial(to_batch, held, request)
 
 
-class BatchReader(Reader):
+class ArrowReader(Reader):
     """Reads whatever can give Arrow tables or record batches, any number of times."""
 
     def __init__(self, schema: pa.Schema, batches: Callable[[], Iterable[Any]]) -> None:
@@ -110,16 +108,16 @@ class BatchReader(Reader):
         self.columns = tell_apart(field.name for field in self._fields)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        most, held, rows = piece_rows(request) // (1 if request.collapse else 2), [], 0
+        most, held, rows = piece_rows(request) // (1 if request.may_sum else 2), [], 0
         for table in self._tables([self.columns.index(name) for name in request.columns]):
             for start in range(0, table.num_rows, most):
                 held.append(table.slice(start, most))
                 rows += held[-1].num_rows
                 if rows >= most:
-                    yield partial(to_piece, slabs_of(pa.concat_tables(held)), request)
+                    yield partial(to_batch, slabs_of(pa.concat_tables(held)), request)
                     held, rows = [], 0
         if held:
-            yield partial(to_piece, slabs_of(pa.concat_tables(held)), request)
+            yield partial(to_batch, slabs_of(pa.concat_tables(held)), request)
 
     def _tables(self, places: list[int]) -> Iterator[pa.Table]:
         fields, start = [self._fields[place] for place in places], 0
@@ -155,9 +153,9 @@ def _open_ipc(log: Log) -> Reader:
         is_file = content.read(6) == b"ARROW1"
     if is_file:
         file = pa.ipc.open_file(open_whole(log))
-        return BatchReader(file.schema, lambda: map(file.get_batch, range(file.num_record_batches)))
+        return ArrowReader(file.schema, lambda: map(file.get_batch, range(file.num_record_batches)))
     with Content(log) as content:
-        return BatchReader(_open_stream(content).schema, partial(_stream_batches, log))
+        return ArrowReader(_open_stream(content).schema, partial(_stream_batches, log))
 
 
 def _open_stream(content: Content) -> pa.RecordBatchReader:

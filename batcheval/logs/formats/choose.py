@@ -7,8 +7,9 @@ from batcheval.logs.find.storage import S3, Content, reading
 from batcheval.logs.formats.delimited import DelimitedReader
 from batcheval.logs.formats.json import JsonLinesReader
 from batcheval.logs.formats.memory import open_table
+from batcheval.logs.formats.reader import HeaderTest, Reader
 from batcheval.logs.formats.text import Text
-from batcheval.logs.log import HeaderTest, Log, Reader
+from batcheval.logs.log import Log
 from batcheval.options import Options
 
 _MAGIC = {
@@ -51,9 +52,9 @@ def open_reader(log: Log, options: Options, is_header: HeaderTest) -> Reader:
         case "memory":
             return open_table(log)
         case "parquet":
-            from batcheval.logs.formats.parquet import ParquetReader
+            from batcheval.logs.formats.small_files import SmallFilesReader
 
-            return ParquetReader(log, options.cores)
+            return SmallFilesReader(log, options.cores)
         case "arrow":
             from batcheval.logs.formats.arrow import open_ipc
 

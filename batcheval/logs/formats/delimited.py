@@ -8,17 +8,19 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from batcheval.columns import ROWS, named, private
 from batcheval.errors import InputError, plural, quote, reason
+from batcheval.lazy import np
 from batcheval.logs.formats import quotes
 from batcheval.logs.formats.header import TOTAL_ROW, find_header, is_total
+from batcheval.logs.formats.reader import HeaderTest, Piece, Reader, Request, tell_apart
 from batcheval.logs.formats.text import Block, Text
-from batcheval.logs.log import HeaderTest, Piece, Reader, Request, tell_apart
 from batcheval.options import Options
 
 _SUSPECT = private("suspect")
@@ -43,9 +45,9 @@ class DelimitedReader(Reader):
         for block in map(self._standard, self._text.blocks(self._start, self.after_last_record)):
             self.done = self._text.done
             if before and before.data and not block.data.endswith(b"\n"):
-                yield partial(self._read_unended, block, before, request)
+                yield request.piece(self._read_unended, block, before, request)
             else:
-                yield partial(self._read, block, request)
+                yield request.piece(self._read, block, request)
             before = block
 
     def after_last_record(self, data: bytes) -> int:
@@ -137,13 +139,13 @@ class DelimitedReader(Reader):
             separator=self.separator,
             schema=dict.fromkeys(self.columns, pl.String),
         ).select(named(*request.columns), is_suspect.alias(_SUSPECT))
-        if request.collapse:
+        if request.may_sum:
             rows = rows.group_by(pl.all()).len(ROWS)
         try:
             frame = rows.collect(optimizations=pl.QueryOptFlags(projection_pushdown=skips_columns))
         except pl.exceptions.PolarsError:
             return None
-        count = frame[ROWS].sum() if request.collapse else frame.height
+        count = frame[ROWS].sum() if request.may_sum else frame.height
         if frame[_SUSPECT].any() or (b'"' in data and count != _count(data, "\n")):
             return None
         # Polars does not end a line at a lone return, and only a second column would show it.
@@ -157,7 +159,7 @@ class DelimitedReader(Reader):
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
-        from batcheval.logs.formats.arrow import slabs_of, to_frame
+        from batcheval.logs.formats.arrow import slabs_of, to_batch
 
         def parse(columns: list[str]) -> Any:
             return arrow_csv.read_csv(
@@ -183,7 +185,7 @@ class DelimitedReader(Reader):
         except pa.ArrowInvalid as error:
             self._raise_any_fault(block)
             raise self._text.error(block, 0, f"or a later one: {reason(error)}.") from None
-        frame = to_frame(slabs_of(table), request)
+        frame = to_batch(slabs_of(table), replace(request, may_factorise=False)).frame()
         if b'"' in block.data and table.num_rows != _count(block.data, "\n"):
             self._check_quoted_line_breaks(block, frame, request)
         if frame.select(_has_no_value(request.columns).any()).item():
@@ -269,8 +271,6 @@ def _count(data: bytes, mark: str) -> int:
     """NumPy is worth its import on a large block, and lets other threads run."""
     if len(data) <= _STRETCH:
         return data.count(mark.encode())
-    import numpy as np
-
     stretches = np.array_split(np.frombuffer(data, np.uint8), len(data) // _STRETCH)
     return sum(int(np.count_nonzero(stretch == ord(mark))) for stretch in stretches)
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from batcheval.errors import option, plural
+from batcheval.logs.formats.reader import HeaderTest
 from batcheval.logs.formats.text import Text
-from batcheval.logs.log import HeaderTest, Log
+from batcheval.logs.log import Log
 
 SEARCHED_LINES = 1000
 TOTAL_ROW = "is a row of totals, not a prediction. Remove it."

@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -13,8 +13,8 @@ import polars as pl
 from batcheval.columns import ROWS
 from batcheval.errors import InputError, quote, reason
 from batcheval.logs.formats.json_fields import Fields, Path, has_match, keys_to_look_for, occurs
+from batcheval.logs.formats.reader import HeaderTest, Piece, Reader, Request
 from batcheval.logs.formats.text import Block, Text
-from batcheval.logs.log import HeaderTest, Piece, Reader, Request
 from batcheval.options import Options
 
 _SAMPLED_RECORDS = 200
@@ -67,17 +67,17 @@ class JsonLinesReader(Reader):
     def pieces(self, request: Request) -> Iterator[Piece]:
         for block in self._blocks():
             self.done = self._text.done
-            yield partial(self._read, block, request)
+            yield request.piece(self._read, block, request)
 
     def _read(self, block: Block, request: Request) -> pl.DataFrame:
         paths = {name: self._paths[name] for name in request.columns}
         data = block.data
         try:
-            frame = _parse(data, paths, self._lists, request.collapse)
+            frame = _parse(data, paths, self._lists, request.may_sum)
         except pl.exceptions.PolarsError:
             try:
                 data = _NOT_FINITE.sub(_spell_not_finite, data)
-                frame = _parse(data, paths, set(), request.collapse)
+                frame = _parse(data, paths, set(), request.may_sum)
             except pl.exceptions.PolarsError as error:
                 self._raise_any_fault(block)
                 cause = "nested too deeply" if "DepthLimit" in str(error) else reason(error)
@@ -119,7 +119,7 @@ class JsonLinesReader(Reader):
 
 
 def _parse(
-    data: bytes, paths: dict[str, Path], lists: set[Path], collapse: bool, lenient: bool = False
+    data: bytes, paths: dict[str, Path], lists: set[Path], may_sum: bool, lenient: bool = False
 ) -> pl.DataFrame:
     values = (
         reduce(lambda outer, name: outer.struct.field(name), path[1:], pl.col(path[0])).alias(to)
@@ -127,18 +127,18 @@ def _parse(
     )
     schema = _schema(list(paths.values()), lists, 0)
     rows = pl.scan_ndjson(data, schema=schema, ignore_errors=lenient).select(values)
-    frame = (rows.group_by(pl.all()).len(ROWS) if collapse else rows).collect()
+    frame = (rows.group_by(pl.all()).len(ROWS) if may_sum else rows).collect()
     # An empty record is not a row. Looking for one is slow, and it would show as nulls.
     if all(frame[name].has_nulls() for name in paths) and b"{}" in data:
         kept = _EMPTY_RECORD.sub(b"", data)
-        return frame if kept == data else _parse(kept, paths, lists, collapse, lenient)
+        return frame if kept == data else _parse(kept, paths, lists, may_sum, lenient)
     return frame
 
 
 def _parse_lists_and_values(data: bytes, paths: dict[str, Path]) -> pl.DataFrame:
     """In a field that holds lists, a single value is a list of one."""
-    texts = _parse(data, paths, set(), collapse=False)
-    lists = _parse(data, paths, set(paths.values()), collapse=False, lenient=True)
+    texts = _parse(data, paths, set(), may_sum=False)
+    lists = _parse(data, paths, set(paths.values()), may_sum=False, lenient=True)
     return texts.with_columns(
         own.zip_with(own.is_not_null() | text.is_null(), text.reshape((-1, 1)).arr.to_list())
         for text, own in zip(texts, lists, strict=True)

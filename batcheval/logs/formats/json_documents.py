@@ -17,8 +17,8 @@ from batcheval.arrays.tally import Array
 from batcheval.errors import listing
 from batcheval.logs.formats.json import JsonLinesReader
 from batcheval.logs.formats.json_fields import given_names
+from batcheval.logs.formats.reader import HeaderTest, Reader, Request
 from batcheval.logs.formats.text import Block, Text
-from batcheval.logs.log import HeaderTest, Reader, Request
 from batcheval.logs.roles import loosely
 from batcheval.options import Options
 

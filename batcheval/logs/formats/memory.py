@@ -8,11 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from batcheval.arrays.codes import SMALL, sum_by
+from batcheval.arrays.codes import SMALL
+from batcheval.arrays.factorise import sum_by
 from batcheval.columns import ROWS, named
 from batcheval.errors import InputError, listing, quote
+from batcheval.lazy import pa
 from batcheval.logs.formats.python_columns import as_series, is_array, library
-from batcheval.logs.log import Log, Piece, Reader, Request, tell_apart
+from batcheval.logs.formats.reader import Piece, Reader, Request, tell_apart
+from batcheval.logs.log import Log
 
 _PIECE_VALUES = 1 << 21
 
@@ -32,8 +35,6 @@ def as_table(source: Any) -> Any:
     if isinstance(source, list | tuple) and are_records(source):
         return source
     if hasattr(source, "__arrow_c_stream__") and not is_native:
-        import pyarrow as pa
-
         return pa.table(source)
     raise InputError(
         f"Cannot read a source of type {type(source).__name__}. Pass a path, a data frame,"
@@ -56,9 +57,9 @@ def open_table(log: Log) -> Reader:
         return _ArraysReader(log, [*table.items(), *index])
     if library(table) == "duckdb":
         return _RelationReader(table)
-    from batcheval.logs.formats.arrow import BatchReader
+    from batcheval.logs.formats.arrow import ArrowReader
 
-    return BatchReader(table.schema, lambda: [table])
+    return ArrowReader(table.schema, lambda: [table])
 
 
 class _PolarsReader(Reader):
@@ -74,18 +75,19 @@ class _PolarsReader(Reader):
         table = self._table.select(named(*request.columns))
         rows = _PIECE_VALUES // max(len(request.columns) // 2, 2)
         has_text = pl.String in table.collect_schema().dtypes()
-        if request.collapse and (has_text or isinstance(table, pl.LazyFrame)):
+        if request.may_sum and (has_text or isinstance(table, pl.LazyFrame)):
             if isinstance(table, pl.DataFrame) and table.height < SMALL:
-                yield partial(sum_by, table, request.columns, ROWS)
+                yield request.piece(sum_by, table, request.columns, ROWS)
             else:
-                yield table.lazy().group_by(pl.all()).agg(pl.len().alias(ROWS)).collect
+                yield request.piece(table.lazy().group_by(pl.all()).len(ROWS).collect)
         elif isinstance(table, pl.LazyFrame):
-            yield from (batch.clone for batch in table.collect_batches(chunk_size=rows))
+            yield from (
+                request.piece(part.clone) for part in table.collect_batches(chunk_size=rows)
+            )
         else:
             for part in table.iter_slices(rows):
-                yield (
-                    partial(sum_by, part, request.columns, ROWS) if request.collapse else part.clone
-                )
+                summed = partial(sum_by, part, request.columns, ROWS)
+                yield request.piece(summed if request.may_sum else part.clone)
 
 
 class _ArraysReader(Reader):
@@ -98,10 +100,8 @@ class _ArraysReader(Reader):
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         arrays = {name: self._arrays[name] for name in request.columns}
-        try:
+        with self._log.blamed():
             columns = list(map(as_series, arrays, arrays.values(), strict=True))
-        except InputError as error:
-            raise self._log.error(error.args[0]) from None
         if len(set(map(len, columns))) > 1:
             lengths = listing(f"{column.name}: {len(column):,}" for column in columns)
             raise self._log.error(f"has columns of unequal lengths ({lengths}).")
@@ -154,14 +154,14 @@ class _RelationReader(Reader):
         self.columns = tell_apart(relation.columns)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        from batcheval.logs.formats.arrow import BatchReader
+        from batcheval.logs.formats.arrow import ArrowReader
 
         chosen = ", ".join(f"#{self.columns.index(name) + 1}" for name in request.columns)
-        if request.collapse:
+        if request.may_sum:
             counts = self._relation.aggregate(f"{chosen}, count(*)").pl()
             counts.columns = [*request.columns, ROWS]
-            return iter([counts.clone])
+            return iter([request.piece(counts.clone)])
         batches = self._relation.project(chosen).to_arrow_reader()
-        reader = BatchReader(batches.schema, lambda: batches)
+        reader = ArrowReader(batches.schema, lambda: batches)
         reader.columns = list(request.columns)
         return reader.pieces(request)

@@ -23,7 +23,8 @@ from batcheval.logs.formats.arrow_types import (
     is_ordinary,
     readable,
 )
-from batcheval.logs.log import Log, Piece, Reader, Request, tell_apart
+from batcheval.logs.formats.reader import Piece, Reader, Request, tell_apart
+from batcheval.logs.log import Log
 
 # Stands for the leaf of a range index, which has none.
 _INDEX = -1
@@ -132,7 +133,7 @@ class ParquetReader(Reader):
             leaf
             for leaf, name in zip(leaves, request.columns, strict=True)
             if is_text(getattr(kind := self._fields[leaf].type, "value_type", kind))
-            and name not in request.unique
+            and name not in request.by_row
             # PyArrow cannot read those as codes.
             and not self.file.has_deltas(leaf)
         ]
@@ -158,10 +159,10 @@ class ParquetReader(Reader):
         rows, sizes = self.file.metadata.num_rows, self._sizes
         leaves, as_codes = self.leaves(request)
         # At least one piece a core, and equally many for each.
-        first, step = self.file.log.share
+        share, step = self.file.log.share
         cores = self._cores * step
         # Merged rows take little room, so a few cores may take larger pieces.
-        merges = request.collapse and _INDEX not in leaves
+        merges = request.may_sum and _INDEX not in leaves
         merges = merges and all(map(self.file.has_few_values, leaves))
         most = arrow.piece_rows(request, merges)
         at_once = most * max(cores, 6 * merges)
@@ -169,11 +170,12 @@ class ParquetReader(Reader):
         slabs = _bundle(range(len(sizes)), sizes, arrow.SLAB_ROWS * 3 // 4)
         slab_sizes = [sum(sizes[group] for group in slab) for slab in slabs]
         pieces = _bundle(range(len(slabs)), slab_sizes, rows / max(count, step))
-        for number, piece in list(enumerate(pieces))[first::step]:
+        first, last = (len(pieces) * place // step for place in (share, share + 1))
+        for number, piece in list(enumerate(pieces))[first:last]:
             self.done = (number + 1) / len(pieces)
             decode = partial(self._slabs, [slabs[index] for index in piece], leaves)
             if merges or sum(slab_sizes[index] for index in piece) <= 2 * most:
-                yield partial(arrow.to_piece, decode(as_codes), request)
+                yield partial(arrow.to_batch, decode(as_codes), request)
             else:
                 # A row group can be decoded only from its start, so a huge one is cut up here.
                 # Its dictionaries would grow from each piece to the next.

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from batcheval.errors import InputError, option, quote, reason
+from batcheval.lazy import np, pa
 
 _LIBRARIES = ("duckdb", "pandas", "polars", "pyarrow", "scipy")
 
@@ -61,7 +62,6 @@ def _convert(array: Any) -> pl.Series:
 
 
 def _from_arrow(array: Any) -> pl.Series:
-    import pyarrow as pa
 
     # Polars knows no zone such as +05:30. The instants are the same in UTC.
     if (getattr(array.type, "tz", None) or "").startswith(("+", "-")):
@@ -70,9 +70,7 @@ def _from_arrow(array: Any) -> pl.Series:
 
 
 def _from_pandas(array: Any) -> pl.Series:
-    import numpy as np
     import pandas as pd
-    import pyarrow as pa
 
     dtype = array.dtype
     if isinstance(dtype, pd.SparseDtype) or dtype == np.float16:
@@ -93,7 +91,6 @@ def _from_pandas(array: Any) -> pl.Series:
 
 
 def _from_numpy(values: Any) -> pl.Series:
-    import numpy as np
 
     array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     if array.shape[1:] == (1,):
@@ -164,8 +161,6 @@ def _unwrapped(value: Any) -> Any:
     if isinstance(value, list | tuple | Set):
         return list(map(_unwrapped, value))
     if hasattr(value, "__array__"):
-        import numpy as np
-
         array = np.asanyarray(value)
         return array.tolist() if array.ndim or np.ma.is_masked(array) else array[()]
     return value

@@ -9,26 +9,35 @@ import pyarrow as pa
 
 from batcheval.arrays.dictionaries import from_numpy
 from batcheval.columns import LOG
+from batcheval.logs.batch import Batch
 from batcheval.logs.formats import arrow
 from batcheval.logs.formats.parquet import File, ParquetReader
-from batcheval.logs.log import Log, Request
+from batcheval.logs.formats.reader import Piece, Request
+from batcheval.logs.log import Log
 
 
-def read_alike(
+class SmallFilesReader(ParquetReader):
+    def with_others(
+        self, logs: Sequence[Log], request: Request, apart: bool
+    ) -> tuple[Piece | None, int]:
+        batch, taken = _read_alike(self, logs, request, apart)
+        return (None, 0) if batch is None else (lambda: batch, taken)
+
+
+def _read_alike(
     first: ParquetReader, logs: Sequence[Log], request: Request, apart: bool, skips: bool = True
-) -> tuple[pl.DataFrame, int]:
+) -> tuple[Batch | None, int]:
     """The rows of the logs for as long as they have the first one's schema, and how many do.
 
-    LOG has each row's log or, unless they are to stay `apart`, an earlier one with the same keys.
     `skips` reading the keys that are constant in the first file, in the hope that they are in each.
     """
     leaves, as_codes = first.leaves(request)
     if first.depends_on_metadata(leaves):
-        return pl.DataFrame(), 0
+        return None, 0
     names, schema = dict(zip(leaves, request.columns, strict=True)), first.file.metadata.schema
     keys = [leaf for leaf in first.texts(as_codes) if names[leaf] not in request.labels]
     keys = [leaf for leaf in keys if skips and request.labels and _text(first.file, leaf)]
-    varying, room = sorted(names.keys() - keys), arrow.piece_rows(request, request.collapse)
+    varying, room = sorted(names.keys() - keys), arrow.piece_rows(request, request.may_sum)
     stored = first.stored(varying)
     tables: list[pa.Table] = []
     owners: dict[object, tuple[int, list[bytes | None]]] = {}
@@ -42,22 +51,23 @@ def read_alike(
         ):
             break
         if not all(texts := [_text(file, leaf) for leaf in keys]):
-            return read_alike(first, logs, request, apart, skips=False)
+            return _read_alike(first, logs, request, apart, skips=False)
         owner = log.number if apart else (*log.keys.values(), *texts)
         numbers.append(owners.setdefault(owner, (log.number, texts))[0])
         tables.append(file.reader.read_all(stored, use_threads=False))
     if not sum(sizes := [table.num_rows for table in tables]):
-        return pl.DataFrame(), 0
+        return None, 0
     table = first.flatten(pa.concat_tables(tables), varying)
     table = table.append_column(LOG, from_numpy(np.repeat(np.array(numbers, np.uint32), sizes)))
     columns = (*(names[leaf] for leaf in varying), LOG)
-    frame = arrow.to_frame(arrow.slabs_of(table), replace(request, columns=columns))
+    batch = arrow.to_batch(arrow.slabs_of(table), replace(request, columns=columns))
     known, by_owner = zip(*owners.values(), strict=True)
-    places = pl.Series(known, dtype=pl.UInt32).search_sorted(frame[LOG])
-    return frame.with_columns(
+    places = pl.Series(known, dtype=pl.UInt32).search_sorted(batch.cells[LOG])
+    cells = batch.cells.with_columns(
         pl.Series(names[leaf], own).cast(pl.String).cast(pl.Categorical).gather(places)
         for leaf, own in zip(keys, zip(*by_owner, strict=True), strict=True)
-    ), len(tables)
+    )
+    return replace(batch, cells=cells), len(tables)
 
 
 def _text(file: File, leaf: int) -> bytes | None:

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator
 from datetime import datetime
-from functools import partial
 from typing import Literal
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
@@ -14,8 +13,9 @@ import polars as pl
 from batcheval.errors import InputError, listing, option, printable, quote, reason
 from batcheval.logs.find.storage import Content
 from batcheval.logs.formats.header import SEARCHED_LINES, TOTAL_ROW, is_total, refuse_rows_above
+from batcheval.logs.formats.reader import HeaderTest, Piece, Reader, Request, tell_apart
 from batcheval.logs.formats.sheet_markup import Package
-from batcheval.logs.log import HeaderTest, Log, Piece, Reader, Request, tell_apart
+from batcheval.logs.log import Log
 from batcheval.options import Options
 
 # fastexcel takes room for every cell in the rectangle around the filled ones.
@@ -134,7 +134,7 @@ class WorkbookReader(Reader):
         self.columns = tell_apart(names)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        yield partial(self._read, request)
+        yield request.piece(self._read, request)
 
     def _read(self, request: Request) -> pl.DataFrame:
         sheet, first_row = self._sheet, self._first_row

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from batcheval.arrays.codes import recode
+from batcheval.arrays.codes import distinct, recode
 from batcheval.errors import InputError, listing, option, quote, shorten
-from batcheval.logs.log import NO_VALUE
-from batcheval.logs.values.plain import as_text, bad_value
+from batcheval.logs.values.plain import NO_VALUE, as_text, bad_value
 from batcheval.options import Options
 
 # A set is SET and then its members, joined by MEMBER.
@@ -27,8 +26,11 @@ NESTED_REMEDY = "Give each row a flat list of the labels alone."
 _FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
 
-class NoThresholdError(InputError):
-    """Scores that are no probabilities predict nothing without one."""
+def has_sets(column: pl.Series) -> bool:
+    """Whether these labels are lists, or the text that has been made of lists."""
+    if column.dtype == pl.Categorical:
+        return distinct(column).cast(pl.String).str.starts_with(SET).any()
+    return column.dtype.is_nested()
 
 
 def too_many_classes(role: str, example: object, options: Options) -> InputError:
@@ -106,18 +108,24 @@ def from_scores(
         top = pl.when(pl.all_horizontal(pl.all().is_not_null())).then(row.arr.arg_max())
         places = pl.DataFrame(scores).select(top).to_series()
         return pl.Series(names, dtype=pl.Categorical).gather(places)
-    flags = [column >= _thresholds(column, models, options).cast(column.dtype) for column in scores]
+    flags = [column >= _thresholds(models, options).cast(column.dtype) for column in scores]
     if as_set:
         return _from_flags(dict(zip(names, flags, strict=True)))
     return pl.Series([SCORED, *names], dtype=pl.Categorical).gather(flags[0].cast(pl.UInt32))
 
 
-def _thresholds(scores: pl.Series, models: pl.Series, options: Options) -> pl.Series:
+def why_undecided(scores: Sequence[pl.Series], options: Options, as_set: bool) -> str | None:
+    """Scores that are no probabilities predict nothing without a threshold, but still rank."""
+    for column in () if options.threshold or (len(scores) > 1 and not as_set) else scores:
+        if (is_outside := ~column.is_between(0, 1)).any():
+            fact = f"so it is no probability. To predict from it, give a {option('threshold')}."
+            return bad_value(column, is_outside, fact).args[0]
+    return None
+
+
+def _thresholds(models: pl.Series, options: Options) -> pl.Series:
     given = options.threshold
     if not given:
-        if (is_outside := ~scores.is_between(0, 1)).any():
-            fact = f"so it is no probability. To predict from it, give a {option('threshold')}."
-            raise NoThresholdError(*bad_value(scores, is_outside, fact).args)
         return pl.Series([0.5])
     if list(given) == [None]:
         return pl.Series([given[None]])

@@ -4,8 +4,9 @@ import polars as pl
 
 from batcheval.arrays.codes import SMALL, is_coded, recode
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.log import NO_VALUE
 
+# How "no value" is written among numbers, in lower case.
+NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+$"
 BOOLEAN_NAMES = {text: text.lower() for text in ("True", "TRUE", "False", "FALSE")}
 _CLEARLY_GROUPED = {

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from batcheval.errors import InputError, option, quote, reason
-
-if TYPE_CHECKING:
-    import duckdb
+from batcheval.lazy import duckdb
 
 _QUOTED = " quoted"
 _TEXT_TYPES = ("VARCHAR", "TEXT", "STRING")
@@ -47,8 +45,6 @@ class Use:
 
 @lru_cache(maxsize=1)
 def _engine() -> duckdb.DuckDBPyConnection:
-    import duckdb
-
     return duckdb.connect(config=OFFLINE | {"enable_external_access": False, "threads": 1})
 
 
@@ -134,8 +130,6 @@ def registered(
 
 def holds(predicate: str, table: pl.DataFrame, role: str, zone: str = "UTC") -> pl.Series:
     """True, false or null for each row."""
-    import duckdb
-
     # NaN > 0.9 is true in DuckDB.
     table = table.with_columns(pl.selectors.float().fill_nan(None))
     try:

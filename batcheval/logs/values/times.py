@@ -8,8 +8,7 @@ import polars as pl
 
 from batcheval.arrays.codes import bounds, is_coded, recode
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.log import NO_VALUE
-from batcheval.logs.values.plain import bad_value
+from batcheval.logs.values.plain import NO_VALUE, bad_value
 from batcheval.options import Options
 
 LOCAL = pl.Datetime("us")

@@ -15,8 +15,7 @@ import polars as pl
 
 from batcheval.columns import ROWS
 from batcheval.errors import InputError, option, quote
-from batcheval.logs.log import NO_VALUE
-from batcheval.logs.values.plain import bad_value
+from batcheval.logs.values.plain import NO_VALUE, bad_value
 from batcheval.logs.values.predicate import Use, columns_in, holds
 from batcheval.logs.values.times import LOCAL, local_times
 from batcheval.options import Options
