@@ -1,6 +1,5 @@
 """Libraries that are imported at their first use, since a short command needs none of them."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["duckdb", "np", "pa"]
@@ -11,7 +10,7 @@ class _Later:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        value = vars(self)[name] = getattr(import_module(self._module), name)
+        value = vars(self)[name] = getattr(__import__(self._module), name)
         return value
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 import polars as pl
 
-from batcheval.arrays.tally import Array, Codes, rank_keys
+from batcheval.arrays.tally import Codes, rank_keys
 from batcheval.lazy import np, pa
 
 # Below this, Polars alone is as quick, and a short job is spared the import of NumPy.
@@ -37,27 +37,31 @@ def encode(column: pl.Series) -> Coded | None:
     is_narrow = dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)
     if column.is_empty() or not (is_coded(dtype) or is_narrow or dtype in (pl.Boolean, pl.Date)):
         return None
-    if column.null_count() == len(column):
-        return Coded(Codes(None, 1), column.head(1))
     numbers = column.cast(pl.UInt8) if dtype == pl.Boolean else column.to_physical()
-    low, high = bounds(numbers)
-    if (size := high - low + 1 + column.has_nulls()) == 1:
+    physical, has_nulls = numbers.dtype, column.has_nulls()
+    if has_nulls:
+        if (high := bounds(numbers)[1]) >= 1 << 62:
+            return None
+        numbers = (numbers if dtype == pl.Categorical else numbers.cast(pl.Int64)).fill_null(
+            high + 1
+        )
+    own = numbers.to_numpy()
+    low = int(own.min())
+    if (size := int(own.max()) - low + 1) == 1:
         return Coded(Codes(None, 1), column.head(1))
-    if size > _WIDEST_RANGE or high >= (1 << 63) - 1:
+    if size > _WIDEST_RANGE:
         return None
-    if column.has_nulls():
-        wide = numbers if is_coded(dtype) and numbers.dtype == pl.UInt32 else numbers.cast(pl.Int64)
-        numbers = wide.fill_null(high + 1)
-    codes = Codes(numbers.to_numpy(), size, low)
-    used: Array = np.arange(min(size, max(len(column), SMALL)))
-    if len(used) < size:
+    codes = Codes(own, size, low)
+    if size > max(len(own), SMALL):
         used, places = rank_keys(codes.from_zero().astype(np.uint32), size)
         codes = Codes(places, len(used))
-    values = pl.Series(column.name, used[used <= high - low].astype(np.int64) + low)
-    values = values.extend_constant(None, int(column.has_nulls()))
-    if is_coded(dtype):
-        return Coded(codes, values.cast(column.to_physical().dtype).cat.to(dtype))
-    return Coded(codes, values.cast(dtype))
+    else:
+        used = np.arange(size)
+    values = pl.Series(
+        column.name, used[: len(used) - has_nulls].astype(own.dtype) + own.dtype.type(low)
+    )
+    values = values.cast(physical).extend_constant(None, 1) if has_nulls else values
+    return Coded(codes, values.cat.to(dtype) if is_coded(dtype) else values.cast(dtype))
 
 
 def distinct(column: pl.Series) -> pl.Series:

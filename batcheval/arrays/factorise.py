@@ -24,7 +24,10 @@ from batcheval.arrays.tally import (
     rank_keys,
     unpack,
 )
+from batcheval.columns import named, private
 from batcheval.lazy import np
+
+_PLACE = private("place")
 
 type Slab = Sequence[Column]
 
@@ -62,6 +65,16 @@ def factorise(slabs: Iterable[Slab], names: Sequence[str]) -> tuple[pl.DataFrame
         return None
     distinct, places = rank_keys(found.keys, found.space)
     return found.decode(distinct), places
+
+
+def distinct_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """`factorise` for any frame. Polars takes those whose values are too many for one integer."""
+    if found := factorise([frame.get_columns()], frame.columns):
+        return found
+    distinct, every = frame.unique(), named(*frame.columns)
+    numbered = distinct.with_row_index(_PLACE)
+    places = frame.join(numbered, on=every, how="left", nulls_equal=True, maintain_order="left")
+    return distinct, places[_PLACE].to_numpy()
 
 
 def count_rows(slabs: Iterable[Slab], names: Sequence[str], count: str) -> list[pl.DataFrame]:
@@ -109,7 +122,7 @@ def _encode(slab: Slab, merges: bool) -> _Coded | None:
         return _Coded(values, rows, pack(columns, rows), []) if space < WIDEST_KEY else None
     if space > rows:
         return _Coded(values, rows, None, list(map(_narrowed, columns)))
-    if not merges:
+    if not merges or space > rows // 4:
         return _Coded(values, rows, pack(columns, rows), [])
     return _Coded(values, space, None, [], count_densely(pack(columns, rows), space))
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from batcheval.arrays.codes import encode
-from batcheval.arrays.factorise import factorise, sum_by
+from batcheval.arrays.codes import SMALL, encode
+from batcheval.arrays.factorise import distinct_rows, sum_by
 from batcheval.arrays.tally import (
     Array,
     Codes,
@@ -69,12 +69,11 @@ class Batch:
         return spread(by_cell, self.places)
 
     def compact(self) -> Batch:
-        """With each combination once in `cells`, for a batch that is to be kept."""
-        if self.cell is None and (
-            found := factorise([self.cells.get_columns()], self.cells.columns)
-        ):
-            return Batch(found[0], self.rows, found[1])
-        return self
+        """With each combination once in `cells`, if it is long enough for that to pay."""
+        if self.cell is not None or len(self) < SMALL // 10:
+            return self
+        cells, cell = distinct_rows(self.cells)
+        return Batch(cells, self.rows, cell)
 
     def without(self, *starts: str) -> Batch:
         """Without the columns whose names start so."""
@@ -138,10 +137,9 @@ class Batch:
 
 def common_cells(batches: Sequence[Batch], *names: str) -> tuple[pl.DataFrame, list[Array]]:
     """The combinations of these columns in any batch, and the place of each cell among them."""
-    every = Batch(pl.concat(batch.cells.select(named(*names)) for batch in batches), pl.DataFrame())
-    every = every.compact()
+    cells, places = distinct_rows(pl.concat(own.cells.select(named(*names)) for own in batches))
     ends = np.cumsum([batch.cells.height for batch in batches])
-    return every.cells, np.split(every.places, ends[:-1])
+    return cells, np.split(places, ends[:-1])
 
 
 def together(batches: Sequence[Batch]) -> Batch:

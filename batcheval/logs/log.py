@@ -32,6 +32,10 @@ class Log(NamedTuple):
         return {**self.hive, **self.constants}
 
     @property
+    def is_remote(self) -> bool:
+        return "://" in self.path
+
+    @property
     def file(self) -> object:
         """The same for the parts of a log that has grown."""
         return self.number if self.span is None else (self.path, id(self.data), *self.keys.items())

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -49,6 +50,15 @@ def test_a_cluster_counts_exactly_as_one_machine_does(client, logs, options):
     there, here = be.evaluate(logs, cluster=client, **options), be.evaluate(logs, **options)
     for table in ("counts", "summary", "compare"):
         assert_same(getattr(there, table)(), getattr(here, table)(), check_exact=True)
+
+
+def test_scores_and_ids_come_from_the_workers_once(client, logs):
+    options = {"y_score": "p", "positive": "fox", "baseline": "a", "duplicates": "last"}
+    write("logs/c.csv", random_log(seed=1, runs=["r3"]).drop("y_true").with_columns(y_true=None))
+    there, here = be.evaluate(logs, cluster=client, **options), be.evaluate(logs, **options)
+    shutil.rmtree(logs)
+    assert_same(there.auc(), here.auc())
+    assert_same(there.compare(), here.compare())
 
 
 def test_commands_take_the_schedulers_address(client, logs, cli):

@@ -11,7 +11,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 import batcheval as be
-from batcheval.logs.find import storage
+from batcheval.logs.find.file_systems import file_system
 from tests.support import assert_same, random_log, refused, write
 
 SECRETS = {"AWS_ACCESS_KEY_ID": "key-for-tests", "AWS_SECRET_ACCESS_KEY": "secret-for-tests"}
@@ -60,7 +60,7 @@ def s3(monkeypatch):
         monkeypatch.setenv(name, value)
     # Before any request: one that ignored the endpoint would leave this machine.
     endpoint = settings["AWS_ENDPOINT_URL"]
-    assert storage.s3().__reduce__()[1][0]["endpoint_override"] == endpoint
+    assert file_system("s3://").files.__reduce__()[1][0]["endpoint_override"] == endpoint
     server.client = boto3.Session().client("s3", endpoint_url=endpoint)
     server.client.create_bucket(Bucket="logs")
     yield server

@@ -167,7 +167,7 @@ def rank(blocks: Sequence[Block], threads: int) -> Iterator[Ranking]:
         return
     coding = Coding.of(blocks, threads)
     occurs = np.zeros(max(int(block.group.max()) for block in blocks) + 1, bool)
-    each(lambda block: occurs.put(block.group, True), blocks, threads=threads)
+    each(lambda block: occurs.__setitem__(block.group, True), blocks, threads=threads)
     groups, place = np.flatnonzero(occurs), (np.cumsum(occurs) - 1).astype(np.uint64)
     capacity = max(((1 << 64) - 1) // coding.span, 1)
     if len(groups) <= capacity:

@@ -60,7 +60,7 @@ class Groups(FrameCollector):
         self.keep(self.reduce(batch.cells.select(named(*names))))
 
     def reduce(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return Batch(frame, pl.DataFrame()).compact().cells
+        return frame.unique()
 
     def merge(self, other: Self) -> None:
         super().merge(other)

@@ -34,7 +34,11 @@ def has_repeats(batches: Sequence[Batch], examples: Numbering, threads: int) -> 
         every = np.sort(every[every % step < examples.size])
         return bool((every[1:] == every[:-1]).any())
     seen = np.zeros(models.height * step, bool)
-    each(lambda place: seen.put(keys(place), True), range(len(batches)), threads=threads)
+
+    def mark(place: int) -> None:
+        seen[keys(place)] = True
+
+    each(mark, range(len(batches)), threads=threads)
     seen[examples.size :: step] = False
     return int(np.count_nonzero(seen)) < with_ids
 

@@ -15,6 +15,7 @@ from batcheval.history.store.file import Store
 from batcheval.history.store.settings import portable, resolved
 from batcheval.logs.find import storage
 from batcheval.logs.find.changes import Fate, fate_of
+from batcheval.logs.find.file_systems import file_system
 from batcheval.logs.find.paths import hive_keys
 from batcheval.logs.formats.choose import format_of
 from batcheval.logs.log import Log
@@ -99,7 +100,8 @@ class Ledger:
         return places
 
     def _at(self, number: int, place: tuple[str, str]) -> Log | None:
-        if not (found := storage.find(resolved(place[0], self._history))):
+        path = resolved(place[0], self._history)
+        if not (found := file_system(path).find(path)):
             return None
         hive = hive_keys(found.path)
         constants = {

@@ -11,7 +11,7 @@ from batcheval.errors import InputError, listing, notice
 from batcheval.history.ingest.ledger import Ledger
 from batcheval.logs.find.changes import Fate, changed_error, fate_of
 from batcheval.logs.find.sources import each
-from batcheval.logs.find.storage import S3, Content, reading
+from batcheval.logs.find.storage import Content, reading
 from batcheval.logs.formats.choose import format_of
 from batcheval.logs.formats.text import Text
 from batcheval.logs.log import Log
@@ -120,7 +120,7 @@ def _finished_size(log: Log, spec: ReadSpec) -> int:
         if (not text or start in _UTF16_MARKS) and len(start) < _START_BYTES:
             return 0
         # An object or an archive appears whole, so one that is cut off is damaged.
-        if not is_plain or log.path.startswith(S3) or format_of(log) != "text":
+        if not is_plain or log.is_remote or format_of(log) != "text":
             return log.size
         with open(log.path, "rb") as file:
             offset = file.seek(max(log.size - spec.options.max_line_bytes, 0))

@@ -1,19 +1,13 @@
 """Tell whether a file is still the one that was listed. Rows of two versions must never mix."""
 
-import os
-import time
 from collections.abc import Sequence
 from enum import Enum, auto
 
 from batcheval.errors import InputError
 from batcheval.logs.find import storage
-from batcheval.logs.find.storage import S3
+from batcheval.logs.find.file_systems import file_system
 from batcheval.logs.formats.choose import format_of
 from batcheval.logs.log import Log
-
-_SECOND = 10**9
-# S3 keeps times to the second, so only an ETag tells apart two versions of a fresh object.
-_FRESH = 900 * _SECOND
 
 
 class Fate(Enum):
@@ -26,18 +20,21 @@ class Fate(Enum):
 def fate_of(log: Log) -> Fate:
     if log.data is not None:
         return Fate.UNTOUCHED
-    if log.path.startswith(S3):
-        now = storage.find(log.path)
-        is_same = now and (now.size, now.stamp // _SECOND) == (log.size, log.stamp // _SECOND)
-        return Fate.UNTOUCHED if is_same else Fate.CHANGED
+    files = file_system(log.path)
     try:
-        status = os.stat(log.path)
-        if (status.st_size, status.st_mtime_ns, status.st_ino) == (log.size, log.stamp, log.inode):
+        now = files.find(log.path)
+        if not now or now.inode != log.inode:
+            return Fate.CHANGED
+        if (now.size, now.stamp // files.tick) == (log.size, log.stamp // files.tick):
             return Fate.UNTOUCHED
-        is_longer = status.st_size > log.size and status.st_ino == log.inode
+        # Only a file that is still the same one can have been appended to.
+        is_longer = now.size > log.size and log.inode
         with storage.reading(log):
             return Fate.GROWN if is_longer and format_of(log) == "text" else Fate.CHANGED
     except OSError, InputError:
+        # A store that does not answer says nothing of its files.
+        if log.is_remote:
+            raise
         return Fate.CHANGED
 
 
@@ -46,7 +43,7 @@ class Watch:
 
     def __init__(self, logs: Sequence[Log]) -> None:
         self._logs = logs
-        self._tags = list(map(_tag_if_fresh, logs))
+        self._tags = [_version(log) if log.is_remote else None for log in logs]
 
     def __enter__(self) -> None:
         pass
@@ -56,7 +53,7 @@ class Watch:
         if error is not None and not isinstance(error, InputError):
             return
         for log, tag in zip(self._logs, self._tags, strict=True):
-            if fate_of(log) is Fate.CHANGED or (tag and tag != _tag(log)):
+            if fate_of(log) is Fate.CHANGED or (tag and _version(log) not in (tag, None)):
                 raise changed_error(log)
 
 
@@ -64,10 +61,6 @@ def changed_error(log: Log) -> InputError:
     return log.error("changed while it was read. Try again once it is written.")
 
 
-def _tag_if_fresh(log: Log) -> bytes | None:
-    return _tag(log) if log.path.startswith(S3) and time.time_ns() - log.stamp < _FRESH else None
-
-
-def _tag(log: Log) -> bytes | None:
-    with storage.reading(log), storage.open_seekable(log) as file:
-        return file.metadata().get("ETag")
+def _version(log: Log) -> object:
+    with storage.reading(log):
+        return file_system(log.path).version(log.path, log.stamp)

@@ -9,8 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from batcheval.errors import InputError, listing, notice, plural, printable
-from batcheval.logs.find import storage
-from batcheval.logs.find.storage import S3, Entry
+from batcheval.logs.find.file_systems import Entry, file_system
 from batcheval.logs.log import Log
 
 _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?|\{[^{}/]+\}|\[[^][/]+\])")
@@ -32,13 +31,10 @@ _FOLDER_MARKER = "_$folder$"
 
 def expand(source: str) -> list[Log]:
     """A name that exists is taken literally, so that `run[1].csv` never reads run1.csv."""
-    if "://" in source and not source.startswith(S3):
-        scheme = printable(source.partition("://")[0])
-        raise InputError(f"Cannot read {scheme}:// addresses. Pass a path or an s3:// address.")
-    if source.startswith(S3) and "@" in source.removeprefix(S3).partition(":")[2]:
-        raise InputError("An s3:// address cannot hold credentials. Use the AWS settings.")
     path = absolute(source)
-    if entry := storage.find(path):
+    if "@" in source.partition("://")[2].partition(":")[2]:
+        raise InputError("An s3:// address cannot hold credentials. Use the AWS settings.")
+    if entry := file_system(path).find(path):
         return [_log(entry, source, {})]
     logs = _match(path, source)
     if not logs:
@@ -48,15 +44,13 @@ def expand(source: str) -> list[Log]:
 
 
 def absolute(source: str) -> str:
-    if source.startswith(S3):
-        return source.rstrip("/")
-    return os.path.abspath(os.path.expanduser(source)).replace(os.sep, "/")
+    return file_system(source).absolute(source)
 
 
 def _match(path: str, source: str) -> list[Log]:
     root, pattern = _split(path)
     matcher, placeholders = _compile(pattern)
-    entries = sorted(storage.walk(root, _folder_test(pattern)))
+    entries = sorted(file_system(root).walk(root, _folder_test(pattern)))
     here = "" if os.path.isabs(source) else absolute(".") + "/"
     logs, passed_over = [], []
     for entry in entries:
@@ -160,14 +154,14 @@ def _refuse_table_formats(logs: list[Log], entries: list[Entry], root: str, sour
 
 def _records_above(root: str, folder: str) -> Iterator[Entry]:
     """The files in folders of this name that lie beside the root or one of its ancestors."""
-    is_remote = root.startswith(S3)
-    parts = (root if is_remote else absolute(os.path.realpath(root))).split("/")
-    for depth in range(S3.count("/") + 1 if is_remote else 1, len(parts)):
+    files = file_system(root)
+    top, names = files.lineage(root)
+    for depth, name in enumerate(names):
         # Anything may be called metadata, and be large. Iceberg's lies beside its data.
-        if folder != "metadata" or parts[depth] == "data":
+        if folder != "metadata" or name == "data":
             # Access may begin further down.
             with suppress(InputError):
-                yield from storage.walk("/".join([*parts[:depth], folder]), lambda *_: False)
+                yield from files.walk("/".join([top, *names[:depth], folder]), lambda *_: False)
 
 
 def _placeholder(match: re.Match[str], group: str) -> str | None:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from batcheval.logs.find.storage import S3, Content, reading
+from batcheval.logs.find.storage import Content, reading
 from batcheval.logs.formats.delimited import DelimitedReader
 from batcheval.logs.formats.json import JsonLinesReader
 from batcheval.logs.formats.memory import open_table
@@ -39,7 +39,7 @@ def is_history(path: str) -> bool:
     if path.endswith((".duckdb", ".parquet")) or not os.path.isfile(
         path := os.path.expanduser(path)
     ):
-        return path.endswith(".duckdb") and not path.startswith(S3)
+        return path.endswith(".duckdb") and "://" not in path
     log = Log(path, path, os.path.getsize(path))
     with reading(log):
         return format_of(log) == "history"

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from batcheval.arrays.dictionaries import from_numpy, is_text
+from batcheval.arrays.dictionaries import is_text
 from batcheval.arrays.factorise import Slab
 from batcheval.columns import named
-from batcheval.logs.find.storage import S3, open_seekable
+from batcheval.logs.find.storage import open_seekable
 from batcheval.logs.formats import arrow
 from batcheval.logs.formats.arrow_types import (
     RangeIndex,
@@ -50,7 +49,7 @@ class File:
             self.source,
             metadata=self.metadata,
             read_dictionary=as_codes,
-            pre_buffer=self.log.path.startswith(S3),
+            pre_buffer=self.log.is_remote,
             page_checksum_verification=True,
             arrow_extensions_enabled=True,
             # In nanoseconds, years past 2262 would wrap around.
@@ -80,19 +79,6 @@ class File:
         """As far as its size tells. Deltas are small even where no value repeats."""
         size, has_deltas = self._size_and_deltas(leaf)
         return size <= _CODE_BYTES * self.metadata.num_rows and not has_deltas
-
-    def constant(self, groups: Iterable[int], leaf: int) -> bytes | None:
-        """The one text that the statistics say fills a column, which then need not be read."""
-        value = None
-        for group in groups:
-            facts = self.metadata.row_group(group).column(leaf).statistics
-            if facts is None or not facts.has_min_max or facts.null_count != 0:
-                return None
-            value = value or facts.min_raw
-            # Writers cut long statistics short, so long values may differ further on.
-            if value != facts.max_raw or value != facts.min_raw or not 0 < len(value) < 60:
-                return None
-        return None if self.has_checksums else value
 
 
 class ParquetReader(Reader):
@@ -125,7 +111,7 @@ class ParquetReader(Reader):
             return field.with_type(pa.timestamp("us", "UTC"))
         return field
 
-    def leaves(self, request: Request) -> tuple[list[int], list[int]]:
+    def requested(self, request: Request) -> tuple[list[int], list[int]]:
         """The numbers of the requested columns in the file, and of those to read as codes."""
         numbers = dict(zip(self.columns, self._fields, strict=True))
         leaves = [numbers[name] for name in request.columns]
@@ -157,7 +143,7 @@ class ParquetReader(Reader):
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         rows, sizes = self.file.metadata.num_rows, self._sizes
-        leaves, as_codes = self.leaves(request)
+        leaves, as_codes = self.requested(request)
         # At least one piece a core, and equally many for each.
         share, step = self.file.log.share
         cores = self._cores * step
@@ -185,15 +171,13 @@ class ParquetReader(Reader):
     def _slabs(
         self, slabs: list[list[int]], leaves: list[int], as_codes: list[int]
     ) -> Iterator[Slab]:
-        reader, texts = self.file.open(as_codes), self.texts(as_codes)
+        reader = self.file.open(as_codes)
         booleans = self._booleans(slabs[0][0], slabs[-1][-1], leaves)
+        decoded = sorted({*leaves} - {*booleans, _INDEX}) or [max(*leaves, 0)]
         before, start = sum(self._sizes[: slabs[0][0]]), 0
         for groups in slabs:
-            known = {leaf: text for leaf in texts if (text := self.file.constant(groups, leaf))}
-            varying = sorted({*leaves} - {*known, *booleans, _INDEX}) or [max(*leaves, 0)]
-            for arrays in self._decode(reader, groups, varying):
-                rows, columns = len(arrays[0]), dict(zip(varying, arrays, strict=True))
-                columns |= {leaf: _repeat(text, rows) for leaf, text in known.items()}
+            for arrays in self._decode(reader, groups, decoded):
+                rows, columns = len(arrays[0]), dict(zip(decoded, arrays, strict=True))
                 columns |= {leaf: flags.slice(start, rows) for leaf, flags in booleans.items()}
                 if self._index and _INDEX in leaves:
                     columns[_INDEX] = self._index.values(before + start, rows)
@@ -229,15 +213,6 @@ class ParquetReader(Reader):
         flags = rows.slice(sum(self._sizes[:first]), sum(self._sizes[first : last + 1])).collect()
         return {leaf: flags[name].to_arrow() for leaf, name in names.items()}
 
-    def texts(self, leaves: list[int]) -> list[int]:
-        schema = self.file.metadata.schema
-        return [
-            leaf
-            for leaf in leaves
-            if schema.column(leaf).logical_type.type == "STRING"
-            and not schema.column(leaf).max_repetition_level
-        ]
-
 
 def _leaf_count(kind: pa.DataType) -> int:
     kind = getattr(kind, "storage_type", kind)
@@ -253,10 +228,3 @@ def _bundle(items: Sequence[int], sizes: Sequence[int], target: float) -> list[l
             bundles.setdefault(int(start // target), []).append(item)
         start += size
     return list(bundles.values())
-
-
-@lru_cache(maxsize=16)
-def _repeat(text: bytes, rows: int) -> pa.Array:
-    ends = pa.py_buffer(np.array([0, len(text)], np.int32))
-    value = pa.StringArray.from_buffers(1, ends, pa.py_buffer(text))
-    return pa.DictionaryArray.from_arrays(from_numpy(np.zeros(rows, np.int32)), value, safe=False)
