@@ -6,14 +6,28 @@ from typing import TYPE_CHECKING, Any
 from batcheval.errors import InputError
 
 if TYPE_CHECKING:
-    from batcheval.analysis.gates import Gate
+    from batcheval.analysis.gates import Checked, Gate
     from batcheval.api.evaluate import evaluate
     from batcheval.api.evaluation import Evaluation
     from batcheval.api.history import History
+    from batcheval.history.ingest.change import Ingested
+    from batcheval.metrics.own import Metric
 
-__all__ = ["Evaluation", "Gate", "History", "InputError", "evaluate"]
+__all__ = [
+    "Checked",
+    "Evaluation",
+    "Gate",
+    "History",
+    "Ingested",
+    "InputError",
+    "Metric",
+    "evaluate",
+]
 
 _HOMES = {
+    "Checked": "analysis.gates",
+    "Ingested": "history.ingest.change",
+    "Metric": "metrics.own",
     "Evaluation": "api.evaluation",
     "Gate": "analysis.gates",
     "History": "api.history",

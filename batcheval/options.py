@@ -5,16 +5,22 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from datetime import date
 from enum import Enum
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, dataclass_transform
 
 from batcheval.errors import InputError, listing, option, quote, suggestion
 
 DUMMIES = ("most_frequent", "stratified", "uniform", "always_positive")
-GATED_TABLES = (
-    *("summary", "classes", "comparison", "baselines"),
-    *("counts", "findings", "auc", "calibration"),
-)
+
+
+class OwnMetric(NamedTuple):
+    """What `be.Metric` makes."""
+
+    name: str
+    formula: str
+    higher_is_better: bool
 
 
 def text(value: Any) -> str:
@@ -48,6 +54,21 @@ def texts(value: object) -> tuple[str, ...]:
 
 def names(value: object) -> tuple[str, ...]:
     return tuple(name.strip() for item in _items(value) for name in item.split(","))
+
+
+def metric_list(value: Any) -> tuple[str | OwnMetric, ...]:
+    items = [value] if isinstance(value, OwnMetric) or not _is_several(value) else value
+    if isinstance(value, Mapping):
+        raise ValueError("one value or a list")
+    each = ([item] if isinstance(item, OwnMetric) else names(text(item)) for item in items)
+    return tuple(chain.from_iterable(each))
+
+
+def metric_definitions(value: Any) -> tuple[OwnMetric, ...]:
+    found = [item for item in metric_list(value) if isinstance(item, OwnMetric)]
+    if len(found) < len(metric_list(value)):
+        raise ValueError("metrics made by be.Metric")
+    return tuple(_once_each((item.name, item) for item in found).values())
 
 
 def _once_each(items: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -175,72 +196,102 @@ def _declare(
     about = {"metavar": metavar, "help": help, "kind": kind, "stored": stored}
     if kind in (pairs, thresholds):
         return field(default_factory=dict, metadata=about)
-    return field(default=() if kind in (texts, names) else default, metadata=about)
+    return field(
+        default=() if kind in (texts, names, metric_definitions) else default, metadata=about
+    )
 
 
-@dataclass(frozen=True)
+class Option[Given, Parsed]:
+    """For type checkers and editors: what a keyword takes, and what it is once parsed."""
+
+    if TYPE_CHECKING:
+
+        def __get__(self, options: object, owner: object) -> Parsed: ...
+
+        def __set__(self, options: object, value: Given | Parsed | None) -> None: ...
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+def keywords[T](declarations: type[T]) -> type[T]:
+    """A dataclass whose fields are Options."""
+    return dataclass(frozen=True, kw_only=True)(declarations)
+
+
+type Label = str | int | float | bytes | date | Enum
+type One = Option[Label, str | None]
+type Several = Option[Label | Iterable[Label], tuple[str, ...]]
+type Pairs = Option[Mapping[Any, Label] | Iterable[str], dict[str, str]]
+type Thresholds = Option[float | Mapping[Any, float] | Iterable[str], dict[str | None, float]]
+type Limit = Option[int, int]
+
+
+@keywords
 class Options:
-    y_true: tuple[str, ...] = _declare(
+    y_true: Several = _declare(
         "COLUMN", "True labels. Several, or a pattern: one 0/1 column a label.", texts
     )
-    y_pred: tuple[str, ...] = _declare(
+    y_pred: Several = _declare(
         "COLUMN", "Predicted labels. Several, or a pattern: one column a model.", texts
     )
-    model: str | None = _declare("COLUMN", "The model that made each prediction.")
-    run: str | None = _declare("COLUMN", "The run: a day, a fold, a seed.")
-    by: tuple[str, ...] = _declare("COLUMN", "Score each value of this column apart.", texts)
-    set: dict[str, str] = _declare("NAME=VALUE", "Add a constant column.", pairs, stored=False)
-    where: str | None = _declare("SQL", "Score only the rows that meet this predicate.")
-    since: str | None = _declare("WHEN", "The first run to keep: 2027-01-02 or 58d.", stored=False)
-    until: str | None = _declare("WHEN", "The last run to keep.", stored=False)
-    time: str | None = _declare("COLUMN", "Make runs from this column of times.")
-    every: str | None = _declare("hour|day|week|month", "The length of such a run (day).")
-    timezone: str = _declare("ZONE", "Where days begin (UTC).", zone, default="UTC")
-    time_format: str | None = _declare("FORMAT", "How times are written, such as %d/%m/%Y.")
-    id: str | None = _declare("COLUMN", "The example's id, for joining and pairing.")
+    model: One = _declare("COLUMN", "The model that made each prediction.")
+    run: One = _declare("COLUMN", "The run: a day, a fold, a seed.")
+    by: Several = _declare("COLUMN", "Score each value of this column apart.", texts)
+    set: Pairs = _declare("NAME=VALUE", "Add a constant column.", pairs, stored=False)
+    where: One = _declare("SQL", "Score only the rows that meet this predicate.")
+    since: One = _declare("WHEN", "The first run to keep: 2027-01-02 or 58d.", stored=False)
+    until: One = _declare("WHEN", "The last run to keep.", stored=False)
+    time: One = _declare("COLUMN", "Make runs from this column of times.")
+    every: One = _declare("hour|day|week|month", "The length of such a run (day).")
+    timezone: Option[str, str] = _declare("ZONE", "Where days begin (UTC).", zone, default="UTC")
+    time_format: One = _declare("FORMAT", "How times are written, such as %d/%m/%Y.")
+    id: One = _declare("COLUMN", "The example's id, for joining and pairing.")
     truth: Any = _declare("SOURCE", "True labels kept apart, joined on the id.", anything)
-    truth_default: str | None = _declare("LABEL", "The label of examples that the truth omits.")
-    duplicates: str | None = _declare("first|last|keep", "What to do with a repeated id.")
-    align: str | None = _declare("id|rows", "Match logs to the truth by id or by position.")
-    positive: str | None = _declare("LABEL", "The class behind precision, recall and f1.")
-    labels: tuple[str, ...] = _declare("LABEL", "A class that averages cover.", texts)
-    missing: tuple[str, ...] = _declare("LABEL", "A label that means no value.", texts)
-    rename: dict[str, str] = _declare("OLD=NEW", "Rename a label, or merge several.", pairs)
-    case: str | None = _declare("fold|keep", "Whether Cat and cat are one class or key, or two.")
-    label_separator: str | None = _declare("TEXT", "Split labels here: the task is multilabel.")
-    zero_division: str = _declare("0|1|skip", "What 0/0 counts as in averages (0).", default="0")
-    weight: str | None = _declare("COLUMN", "Sample weights.")
-    count: str | None = _declare("COLUMN", "How many rows each row stands for.")
-    y_score: tuple[str, ...] = _declare(
+    truth_default: One = _declare("LABEL", "The label of examples that the truth omits.")
+    duplicates: One = _declare("first|last|keep", "What to do with a repeated id.")
+    align: One = _declare("id|rows", "Match logs to the truth by id or by position.")
+    positive: One = _declare("LABEL", "The class behind precision, recall and f1.")
+    labels: Several = _declare("LABEL", "A class that averages cover.", texts)
+    missing: Several = _declare("LABEL", "A label that means no value.", texts)
+    rename: Pairs = _declare("OLD=NEW", "Rename a label, or merge several.", pairs)
+    case: One = _declare("fold|keep", "Whether Cat and cat are one class or key, or two.")
+    label_separator: One = _declare("TEXT", "Split labels here: the task is multilabel.")
+    zero_division: Option[int, str] = _declare(
+        "0|1|skip", "What 0/0 counts as in averages (0).", default="0"
+    )
+    weight: One = _declare("COLUMN", "Sample weights.")
+    count: One = _declare("COLUMN", "How many rows each row stands for.")
+    y_score: Several = _declare(
         "COLUMN", "The positive class's score. Several, or a pattern: one a class.", texts
     )
-    threshold: dict[str | None, float] = _declare(
+    threshold: Thresholds = _declare(
         "[MODEL=]NUMBER", "Predict positive from this score up.", thresholds
     )
-    baseline: tuple[str, ...] = _declare(
-        "NAME", "A model or dummy to compare with.", texts, stored=False
+    own_metrics: Option[OwnMetric | Iterable[OwnMetric], tuple[OwnMetric, ...]] = _declare(
+        "", "Metrics of your own, to be used by name.", metric_definitions, stored=False
     )
-    confidence: float = _declare(
+    baseline: Several = _declare("NAME", "A model or dummy to compare with.", texts, stored=False)
+    confidence: Option[float, float] = _declare(
         "LEVEL", "Of intervals and verdicts (0.95).", share, default=0.95, stored=False
     )
-    columns: tuple[str, ...] = _declare("NAME,NAME", "Name the columns of a headerless log.", names)
-    encoding: str | None = _declare("NAME", "Of text logs, such as cp1251.", codec, stored=False)
-    sheet: str | None = _declare("NAME", "The sheet of a workbook to read.")
-    max_classes: int = _declare(
+    columns: Several = _declare("NAME,NAME", "Name the columns of a headerless log.", names)
+    encoding: One = _declare("NAME", "Of text logs, such as cp1251.", codec, stored=False)
+    sheet: One = _declare("NAME", "The sheet of a workbook to read.")
+    max_classes: Limit = _declare(
         "N", "Refuse more classes (100,000).", whole, default=100_000, stored=False
     )
-    max_groups: int = _declare(
+    max_groups: Limit = _declare(
         "N", "Refuse more groups (1,000,000).", whole, default=1_000_000, stored=False
     )
-    max_line_bytes: int = _declare(
+    max_line_bytes: Limit = _declare(
         "N", "Refuse longer lines (16 MB).", whole, default=16 << 20, stored=False
     )
-    threads: int | None = _declare("N", "Use at most this many cores.", whole, stored=False)
+    threads: Option[int, int | None] = _declare(
+        "N", "Use at most this many cores.", whole, stored=False
+    )
     cluster: Any = _declare("ADDRESS", "Count on this Dask cluster.", anything, stored=False)
 
-    @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> Options:
-        return cls(**parse_keywords(keywords))
+    def but(self, **changes: Any) -> Options:
+        return Options(**(vars(self) | changes))
 
     @property
     def baseline_models(self) -> list[str]:
@@ -254,12 +305,16 @@ class Options:
 
 
 DECLARED = {item.name: item.metadata for item in fields(Options)}
+# Those that have a flag. `own_metrics` come from the config file alone.
+FLAGGED = [name for name, about in DECLARED.items() if about["metavar"]]
+# Those that a config file may hold, and that mean nothing where the source is a history.
+FOR_LOGS = ("truth", "set", "encoding", "cluster")
 
 
-def parse_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def parse_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, checked and in their one standard form."""
     parsed = {}
-    for name, value in keywords.items():
+    for name, value in given.items():
         if name not in DECLARED:
             raise InputError(f"There is no option {quote(name)}.{suggestion(name, DECLARED)}")
         if value is None:

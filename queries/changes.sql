@@ -21,7 +21,8 @@ SELECT
     previous.value AS previous_value,
     scored.value - previous.value AS change,
     week_before.value AS week_value,
-    scored.value - week_before.value AS change_from_week
+    scored.value - week_before.value AS change_from_week,
+    runs.time
 FROM scored
 JOIN _store.runs ON runs.place = scored.place
 LEFT JOIN scored AS previous

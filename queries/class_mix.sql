@@ -1,17 +1,15 @@
 -- One row a model, run and class, in the order of the runs.
 -- Have the classes shifted, in the truth or in the predictions?
-WITH sized AS (
-    SELECT *, nullif(tp + fp + fn + tn, 0) AS total
-    FROM _store.classes
-)
 SELECT
-    sized.model,
-    sized.run,
+    outcomes.model,
+    outcomes.run,
     class,
-    support,
-    tp + fp AS predicted,
-    support / total AS true_share,
-    (tp + fp) / total AS predicted_share
-FROM sized
+    (tp + fn)${whole} AS support,
+    (tp + fp)${whole} AS predicted,
+    (tp + fn) / nullif(total, 0) AS true_share,
+    (tp + fp) / nullif(total, 0) AS predicted_share,
+    outcomes.time
+FROM _store.outcomes
 JOIN _store.runs USING (place)
-ORDER BY position, place, line
+WHERE is_shown
+ORDER BY position, place, outcomes.line

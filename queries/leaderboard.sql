@@ -21,7 +21,8 @@ SELECT
     $third,
     $first - first_floor AS lift,
     $second - second_floor AS ${second}_lift,
-    $third - third_floor AS ${third}_lift
+    $third - third_floor AS ${third}_lift,
+    summary.time
 FROM _store.summary
 JOIN floors USING (place)
 JOIN _store.runs USING (place)

@@ -12,7 +12,8 @@ SELECT
     y_true,
     y_pred,
     n,
-    share_of_class
+    share_of_class,
+    time
 FROM labelled
 WHERE y_true IS DISTINCT FROM y_pred
 ORDER BY place, rank

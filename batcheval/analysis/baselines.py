@@ -10,10 +10,10 @@ from batcheval.columns import GROUP, TOTAL, named
 from batcheval.counting.counts import Counts
 from batcheval.labels.classes import Labels
 from batcheval.metrics import tables
-from batcheval.metrics.confusion import Confusion, with_groups
+from batcheval.metrics.confusion import Confusion
 from batcheval.metrics.formulas import TINY, Outcomes
+from batcheval.metrics.stages import COLUMNS, numbered
 from batcheval.metrics.statistics import Statistic
-from batcheval.metrics.tables import COLUMNS
 from batcheval.options import DUMMIES
 
 
@@ -59,7 +59,7 @@ def _chance_of_exact(counts: Counts, confusion: Confusion, rows: pl.DataFrame) -
     """For each group, how often independent guesses get all of a row's labels right."""
     yes, no = ((chance + 1e-300).log() for chance in (pl.col("rate"), 1 - pl.col("rate")))
     odds = rows.drop_nulls("class").select(GROUP, "class", gain=yes - no, no=no)
-    cells = with_groups(counts.cells, counts.keys).drop_nulls("y_true")
+    cells = numbered(counts.cells.lazy(), counts.keys).collect().drop_nulls("y_true")
     cells = cells.group_by(GROUP, "y_true").agg(amount=pl.sum(counts.amount)).with_row_index()
     sets = cells.with_columns(counts.labels.members(cells["y_true"]).alias("class")).explode(
         "class"

@@ -13,7 +13,8 @@ from batcheval.analysis.curves.scores import Scored, Scores
 from batcheval.analysis.gates import Checked
 from batcheval.analysis.inference import comparison
 from batcheval.analysis.inference.intervals import with_intervals
-from batcheval.analysis.overview import Overview, only_runs
+from batcheval.analysis.overview import Overview
+from batcheval.analysis.runs import only_runs
 from batcheval.counting.counts import Counts, as_text, merged
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import confusion

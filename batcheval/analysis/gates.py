@@ -7,12 +7,14 @@ from typing import Any
 
 import polars as pl
 
-from batcheval.analysis.current_runs import LastRuns, future_starts
+from batcheval.analysis.runs import LastRuns, future_starts
 from batcheval.errors import InputError, listing, option, quote, suggestion
 from batcheval.logs.values.predicate import columns_in, holds
 from batcheval.logs.values.times import moment
-from batcheval.metrics.formulas import ORDINAL, find
-from batcheval.options import GATED_TABLES, choose, names, parse, sql, text, texts
+from batcheval.metrics.formulas import ORDINAL
+from batcheval.metrics.statistics import Own, find_among
+from batcheval.options import OwnMetric, choose, metric_list, parse, sql, text, texts
+from batcheval.tables import GATED
 
 _FAILURE = dict.fromkeys(("model", "run", "row", "values", "rule"), pl.String)
 
@@ -30,17 +32,17 @@ class Gate:
     table: str = "summary"
     only: str | None = None
     max_age: str | None = None
-    metrics: tuple[str, ...] = ()
+    metrics: tuple[str | OwnMetric, ...] = ()
     pool: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.require is None and self.max_age is None:
             raise InputError(f"A gate needs {option('require')} or {option('max_age')}.")
-        choose("table", self.table, GATED_TABLES)
+        choose("table", self.table, GATED)
         for name, kind in (("require", sql), ("only", sql), ("max_age", text)):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, parse(name, value, kind))
-        for name, several in (("metrics", names), ("pool", texts)):
+        for name, several in (("metrics", metric_list), ("pool", texts)):
             value = getattr(self, name)
             object.__setattr__(self, name, () if value is None else parse(name, value, several))
         if self.metrics and self.table != "comparison":
@@ -70,14 +72,14 @@ class Gate:
         rules = ((self.require, "require"), (self.only, "only"))
         return [name for rule, role in rules if rule for name in columns_in(rule, role)]
 
-    def wanted(self) -> tuple[list[str], bool]:
+    def wanted(self, own: Own = ()) -> tuple[list[str], bool]:
         """The metrics that the rules name, and whether they name an end of an interval."""
         columns = [name.lower() for name in self.columns()]
         bare = [re.sub("_(low|high)$", "", name) for name in columns]
         metrics = [
             name
             for name in bare
-            if name in ORDINAL or find(re.sub("^(macro|weighted|micro)_", "", name))
+            if name in ORDINAL or find_among(re.sub("^(macro|weighted|micro)_", "", name), own)
         ]
         return metrics, bare != columns
 

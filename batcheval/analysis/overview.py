@@ -1,27 +1,17 @@
 """What to show first: models ranked, the floor that dummies set, and what needs a look."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from batcheval.analysis.baselines import baselines
 from batcheval.analysis.findings.rules import KINDS, falls_of, findings
+from batcheval.analysis.runs import only_runs, order_of
 from batcheval.counting.counts import Counts, as_text
 from batcheval.metrics import tables
 from batcheval.metrics.confusion import Confusion, confusion
 from batcheval.metrics.statistics import Statistic
-
-
-def only_runs(table: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
-    """The rows of these pairs of model and run."""
-    wanted = runs.select(
-        pl.col(key).cast(pl.String).cast(table.schema[key], strict=False)
-        for key in ("model", "run")
-    )
-    return table.join(
-        wanted, on=["model", "run"], how="semi", nulls_equal=True, maintain_order="left"
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +62,17 @@ def overview(
     counts: Counts,
     statistics: Sequence[Statistic],
     latest: pl.DataFrame | None,
-    run_order: Sequence[str],
+    status: Callable[[], pl.DataFrame],
     confidence: float | None,
 ) -> Overview:
+    """`status` gives the `run_status`, which one run does not need."""
     overall = counts.pool(counts.slices)
     by_run = confusion(overall)
     trends = tables.summary(by_run, statistics)
     sliced, shown, scored, board = counts, overall, by_run, trends
+    run_order: list[str] = []
     if several_runs := trends["run"].n_unique() > 1:
+        run_order = order_of(status())
         sliced = _focused(counts, latest)
         shown = sliced.pool(counts.slices)
         scored = confusion(shown)
@@ -103,7 +96,7 @@ def overview(
         )
     found = as_text(findings(sliced, shown, scored, run_order))
     if several_runs and not counts.reweighted:
-        last = trends.filter(pl.col("n") > 0).unique("model", keep="last")
+        last = status().filter("is_latest")
         falls = only_runs(as_text(falls_of(overall, by_run, run_order)), last)
         found = pl.concat([found, falls], how="diagonal").sort(
             pl.col("kind").cast(KINDS), maintain_order=True

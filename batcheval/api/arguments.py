@@ -1,15 +1,15 @@
 """Check the arguments of the public methods, so that each one acts or is refused."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from batcheval.errors import InputError, option
-from batcheval.options import names, number, parse, sql, switch, whole_or_zero
+from batcheval.metrics.statistics import Metrics, Own
+from batcheval.options import OwnMetric, metric_list, number, parse, sql, switch, whole_or_zero
 
 if TYPE_CHECKING:
     from batcheval.analysis.curves.thresholds import Goal
 
-Metrics = Sequence[str] | str | None
 DEFAULT_POINTS = 200
 
 
@@ -21,11 +21,13 @@ def is_on(name: str, value: object) -> bool:
     return bool(parse(name, value, switch))
 
 
-def metric_names(metrics: Metrics) -> tuple[str, ...]:
-    return optional("metrics", metrics, names) or ()
+def metric_names(metrics: Metrics) -> tuple[str | OwnMetric, ...]:
+    return optional("metrics", metrics, metric_list) or ()
 
 
-def goal_of(maximize: object, subject_to: object, fp_cost: object, fn_cost: object) -> Goal:
+def goal_of(
+    maximize: object, subject_to: object, fp_cost: object, fn_cost: object, own: Own
+) -> Goal:
     from batcheval.analysis.curves.thresholds import Goal
 
     return Goal(
@@ -33,6 +35,7 @@ def goal_of(maximize: object, subject_to: object, fp_cost: object, fn_cost: obje
         optional("subject_to", subject_to, sql),
         optional("fp_cost", fp_cost, number),
         optional("fn_cost", fn_cost, number),
+        own,
     )
 
 
@@ -47,7 +50,7 @@ def most_points(points: int | None, goal: Goal) -> int | None:
     return most
 
 
-def _one_name(value: object) -> str:
-    if len(found := names(value)) != 1:
+def _one_name(value: object) -> str | OwnMetric:
+    if len(found := metric_list(value)) != 1:
         raise ValueError("one metric")
     return found[0]

@@ -13,32 +13,62 @@ import polars as pl
 
 from batcheval.analysis import gates
 from batcheval.analysis.baselines import baselines
-from batcheval.analysis.current_runs import future_runs, gated_runs, last_runs
 from batcheval.analysis.findings.rules import findings
 from batcheval.analysis.gates import Checked, Gate
-from batcheval.analysis.inference import across_runs as by_run
-from batcheval.analysis.overview import Overview, only_runs, overview
+from batcheval.analysis.overview import Overview, overview
+from batcheval.analysis.runs import (
+    future_runs,
+    gated_runs,
+    last_runs,
+    only_runs,
+    order_of,
+    run_status,
+)
 from batcheval.api import arguments
-from batcheval.api.arguments import Metrics, is_on, metric_names
+from batcheval.api.arguments import is_on, metric_names
+from batcheval.columns import RUN
 from batcheval.counting.counts import Counts, as_text
 from batcheval.errors import InputError, option
 from batcheval.logs.find.sources import each
 from batcheval.metrics import tables
-from batcheval.metrics.confusion import Confusion, confusion
+from batcheval.metrics.confusion import Confusion, confusion, lazy_confusion
 from batcheval.metrics.statistics import (
+    Metrics,
     Statistic,
     compared_names,
     for_classes,
     for_summary,
     headline_names,
 )
-from batcheval.options import Options, file_path, parse, share, shares, texts, whole, whole_or_zero
+from batcheval.options import (
+    Options,
+    OwnMetric,
+    file_path,
+    parse,
+    share,
+    shares,
+    texts,
+    whole,
+    whole_or_zero,
+)
+from batcheval.tables import TABLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from batcheval.analysis.briefing import Briefing
     from batcheval.analysis.curves.scores import Scores
+
+_NO_HISTORY = pl.DataFrame(
+    schema={
+        "model": pl.String,
+        "run": pl.String,
+        "sources": pl.List(pl.String),
+        "arrival": pl.Int64,
+        "ingested_at": pl.Datetime("us"),
+        "stale": pl.Boolean,
+    }
+)
 
 
 class Evaluation:
@@ -72,9 +102,9 @@ class Evaluation:
         self, metrics: Metrics = None, *, intervals: bool = False, confidence: float | None = None
     ) -> pl.DataFrame:
         """One row a class, against the rest. Precision is null for a class never predicted."""
-        statistics = for_classes(metric_names(metrics))
+        statistics = for_classes(metric_names(metrics), self._counts.own_metrics)
         level = self._interval_level(intervals, confidence)
-        table = tables.classes(self._confusion, statistics)
+        table = tables.classes(self._stages(statistics, level), statistics)
         return as_text(self._with_intervals(table, statistics, level))
 
     def summary(
@@ -92,9 +122,11 @@ class Evaluation:
         defaults = headline_names(self._counts) if self._is_across_runs(across_runs) else None
         statistics = for_summary(self._counts, metric_names(metrics) or defaults)
         level = self._interval_level(intervals, confidence)
-        table = tables.summary(self._confusion, statistics)
+        table = tables.summary(self._stages(statistics, level), statistics)
         if across_runs:
-            return as_text(by_run.summarise(table, self._counts.keys, statistics, level))
+            from batcheval.analysis.inference.across_runs import summarise
+
+            return as_text(summarise(table, self._counts.keys, statistics, level))
         return as_text(self._with_intervals(table, statistics, level))
 
     def baselines(self, metrics: Metrics = None) -> pl.DataFrame:
@@ -111,12 +143,13 @@ class Evaluation:
         confidence: float | None = None,
     ) -> pl.DataFrame:
         """Every model against the `baseline` given to `evaluate`, or else against the dummies."""
+        from batcheval.analysis.inference import across_runs as by_run
         from batcheval.analysis.inference import comparison
 
         counts, level, metrics = self._counts, self._level(confidence), metric_names(metrics)
         per_class, across_runs = is_on("per_class", per_class), self._is_across_runs(across_runs)
         statistics = (
-            for_classes(metrics or "f1")
+            for_classes(metrics or "f1", counts.own_metrics)
             if per_class
             else for_summary(counts, metrics or compared_names(counts))
         )
@@ -129,7 +162,7 @@ class Evaluation:
     def findings(self) -> pl.DataFrame:
         """What needs a look, most serious first. A healthy model has no rows."""
         overall = self._decided.pool(self._counts.slices)
-        return as_text(findings(self._counts, overall, confusion(overall), self._run_order))
+        return as_text(findings(self._counts, overall, confusion(overall), order_of(self._status)))
 
     def auc(
         self, metrics: Metrics = None, *, intervals: bool = False, confidence: float | None = None
@@ -150,7 +183,7 @@ class Evaluation:
         metrics: Metrics = None,
         *,
         points: int | None = arguments.DEFAULT_POINTS,
-        maximize: str | None = None,
+        maximize: str | OwnMetric | None = None,
         subject_to: str | None = None,
         fp_cost: float | None = None,
         fn_cost: float | None = None,
@@ -161,9 +194,14 @@ class Evaluation:
         """
         from batcheval.analysis.curves.thresholds import thresholds
 
-        goal = arguments.goal_of(maximize, subject_to, fp_cost, fn_cost)
+        wanted = metric_names(metrics)
+        own = (
+            *(it for it in (*wanted, maximize) if isinstance(it, OwnMetric)),
+            *self._counts.own_metrics,
+        )
+        goal = arguments.goal_of(maximize, subject_to, fp_cost, fn_cost, own)
         most = arguments.most_points(points, goal)
-        scored, wanted = self._scored("thresholds"), metric_names(metrics)
+        scored = self._scored("thresholds")
         return as_text(thresholds(*scored, wanted, most, goal, self._options.cores))
 
     def calibration(self, *, bins: int = 10) -> pl.DataFrame:
@@ -172,6 +210,46 @@ class Evaluation:
 
         count = parse("bins", bins, whole)
         return as_text(calibration(*self._scored("calibration"), count, self._options.cores))
+
+    def runs(self) -> pl.DataFrame:
+        """One row a model and run, in the order of the runs."""
+        return self._view("runs")
+
+    def latest(self) -> pl.DataFrame:
+        """One row a model: its summary in its latest run that has labels."""
+        return self._view("latest")
+
+    def leaderboard(self) -> pl.DataFrame:
+        """One row a model and run: its rank in the run, and its lift over the best dummy."""
+        return self._view("leaderboard")
+
+    def changes(self) -> pl.DataFrame:
+        """One row a model, run and metric: against the previous run, and the seven days before."""
+        return self._view("changes")
+
+    def top_confusions(self) -> pl.DataFrame:
+        """One row a model, run and kind of mistake, the most frequent first."""
+        return self._view("top_confusions")
+
+    def class_mix(self) -> pl.DataFrame:
+        """One row a model, run and class: its true and predicted shares."""
+        return self._view("class_mix")
+
+    def slice_summary(self) -> pl.DataFrame:
+        """The summary for each slice column alone, by `slice` and `value`."""
+        return self._view("slice_summary")
+
+    def slice_classes(self) -> pl.DataFrame:
+        """The classes table for each slice column alone, by `slice` and `value`."""
+        return self._view("slice_classes")
+
+    def weekly(self) -> pl.DataFrame:
+        """The summary of each model's summed counts in each week, which is named by its Monday."""
+        return self._view("weekly")
+
+    def monthly(self) -> pl.DataFrame:
+        """The summary of each model's summed counts in each month."""
+        return self._view("monthly")
 
     def pool(self, *keys: str | Sequence[str]) -> Evaluation:
         """Counts added up over these keys. A slice column goes; model and run become `all`."""
@@ -192,7 +270,7 @@ class Evaluation:
         """Test gates. Text is the `require` of a gate whose other fields are the keywords."""
         return self._check(gates.from_arguments(rules, gate))
 
-    def leaderboard(
+    def overview(
         self,
         metrics: Metrics = None,
         *,
@@ -240,7 +318,7 @@ class Evaluation:
         return charts(self._briefing(None))
 
     def __repr__(self) -> str:
-        return repr(self.auc()) if self._counts.undecided else self.leaderboard()
+        return repr(self.auc()) if self._counts.undecided else self.overview()
 
     def _repr_html_(self) -> str:
         from batcheval.report.page import notebook_table
@@ -264,11 +342,39 @@ class Evaluation:
         """For what needs no predictions."""
         return confusion(self._counts) if self._counts.undecided else self._confusion
 
-    @property
-    def _run_order(self) -> list[str]:
-        if self._runs is None:
-            return []
-        return self._runs["run"].drop_nulls().unique(maintain_order=True).to_list()
+    def _stages(self, statistics: Sequence[Statistic], level: float | None) -> Confusion[Any]:
+        """Left lazy, and so collected once with the table, unless more needs the outcomes."""
+        is_needed = level or any(statistic.kind == "ordinal" for statistic in statistics)
+        return (
+            self._confusion
+            if is_needed or "_confusion" in vars(self)
+            else lazy_confusion(self._decided)
+        )
+
+    @cached_property
+    def _status(self) -> pl.DataFrame:
+        """The `run_status` of the runs that are here, with what a history knows of them."""
+        n = pl.col("n")
+        runs = self._counts.cells.group_by(RUN).agg(
+            n.filter(pl.col("y_true").is_not_null()).sum(), rows=n.sum()
+        )
+        known = _NO_HISTORY if self._runs is None else self._runs.select(_NO_HISTORY.columns)
+        runs = as_text(runs).join(known, on=RUN, how="left", nulls_equal=True)
+        return run_status(
+            runs.with_columns(pl.col("stale").fill_null(False)), self._options.timezone
+        )
+
+    def _view(self, name: str) -> pl.DataFrame:
+        from batcheval.views.in_memory import view
+
+        if name.startswith("slice_") and not self._counts.slices:
+            raise InputError(f"The {name} table needs slices. Name them with {option('by')}.")
+        if name in ("weekly", "monthly") and self._status["time"].is_null().all():
+            raise InputError(
+                f"The {name} table needs runs that are named by date. Make them with"
+                f" {option('time')}, and do not pool them."
+            )
+        return view(name, self._decided, self._status, self._options.cores)
 
     @property
     def _latest(self) -> pl.DataFrame | None:
@@ -321,7 +427,7 @@ class Evaluation:
             self._counts, metric_names(metrics) or headline_names(self._counts)
         )
         level = self._interval_level(intervals, None)
-        return overview(self._decided, statistics, self._latest, self._run_order, level)
+        return overview(self._decided, statistics, self._latest, lambda: self._status, level)
 
     def _briefing(self, checked: Checked | None) -> Briefing:
         from batcheval.analysis.briefing import Briefing
@@ -353,18 +459,16 @@ class Evaluation:
         return self._after("drop runs", runs, counts) if counts.cells.height else self
 
     def _gated_table(self, gate: Gate, changed: pl.DataFrame | None) -> pl.DataFrame:
-        metrics, intervals = gate.wanted()
-        table: pl.DataFrame
-        if gate.table in ("summary", "classes"):
-            table = getattr(self, gate.table)(metrics, intervals=intervals)
-        elif gate.table == "comparison":
-            table = self.compare(gate.metrics, per_class="class" in gate.columns())
-        elif gate.table == "baselines":
-            table = self.baselines(metrics)
-        elif gate.table == "auc":
-            table = self.auc(intervals=intervals)
-        else:
-            table = getattr(self, gate.table)()
+        metrics, intervals = gate.wanted(self._counts.own_metrics)
+        wanted = TABLES[gate.table]
+        asked: dict[str, Any] = {
+            "metrics": None if wanted.needs_scores else metrics,
+            "intervals": intervals,
+        }
+        asked = {name: value for name, value in asked.items() if name in wanted.takes}
+        if gate.table == "comparison":
+            asked = {"metrics": gate.metrics, "per_class": "class" in gate.columns()}
+        table: pl.DataFrame = getattr(self, wanted.method)(**asked)
         if self._runs is None or self._latest is None:
             return table
         return only_runs(table, gated_runs(self._runs, self._options, changed))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from batcheval.api.arguments import is_on, optional
+from batcheval.api.signatures import IngestArguments, configured, overriding, taking
 from batcheval.errors import InputError, option
 from batcheval.history.ingest import nightly as ingest
 from batcheval.history.ingest.change import Ingested
@@ -30,16 +31,20 @@ class History(os.PathLike[str]):
     def __repr__(self) -> str:
         return f"History({str(self.path)!r})"
 
+    @taking(IngestArguments).as_method
     def ingest(
         self,
-        source: Any,
+        source: Any = None,
         *,
+        config: Any = None,
         on_overlap: str | None = None,
         restore: bool = False,
         dry_run: bool = False,
         **options: Any,
     ) -> Ingested:
-        """Count what is new in `source` and commit it, all or nothing. Options are `evaluate`'s."""
+        """Count what is new in `source` and commit it, all or nothing."""
+        source, defaults = configured(source, config)
+        options = overriding(defaults, options, ("since", "until", "confidence"))
         if on_overlap is not None:
             choose("on_overlap", on_overlap, ("add", "replace"))
         restore, dry_run = is_on("restore", restore), is_on("dry_run", dry_run)

@@ -7,6 +7,7 @@ import click
 
 from batcheval import options
 from batcheval.cli import process
+from batcheval.cli.config import configured_metrics
 from batcheval.errors import flag
 
 
@@ -38,7 +39,7 @@ class LogOption(click.Option):
 
 
 def log_options[F: Callable[..., Any]](
-    only: Iterable[str] = options.DECLARED, besides: Iterable[str] = ()
+    only: Iterable[str] = options.FLAGGED, besides: Iterable[str] = ()
 ) -> Callable[[F], F]:
     return together(
         *(
@@ -64,7 +65,7 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
         if value is not False and value not in (None, ())
     }
     process.start_engine(options.parse_keywords({"threads": chosen.get("threads")}).get("threads"))
-    return chosen
+    return chosen | configured_metrics()
 
 
 sources = click.argument("source", nargs=-1, required=True)

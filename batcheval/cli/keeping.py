@@ -1,6 +1,6 @@
 """The commands that keep a history: ingest, sql and forget."""
 
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -28,7 +28,7 @@ from batcheval.errors import listing, plural
 def ingest(
     source: tuple[str, ...],
     history: str,
-    on_overlap: str | None,
+    on_overlap: Literal["add", "replace"] | None,
     restore: bool,
     dry_run: bool,
     **given: Any,

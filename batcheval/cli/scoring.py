@@ -8,24 +8,13 @@ import batcheval
 from batcheval.cli import applying, flags, printing
 from batcheval.cli.config import config, configured_gates
 from batcheval.errors import notice
-from batcheval.options import GATED_TABLES
+from batcheval.options import FOR_LOGS
+from batcheval.tables import GATED, TABLES
 
 if TYPE_CHECKING:
     from batcheval.api.evaluation import Evaluation
 
-# What each table takes, besides the options of every command.
-_TABLES = {
-    "summary": ("metrics", "intervals", "across_runs"),
-    "classes": ("metrics", "intervals"),
-    "counts": (),
-    "baselines": ("metrics",),
-    "findings": (),
-    "auc": ("metrics", "intervals"),
-    "thresholds": ("metrics", "points", "maximize", "subject_to", "fp_cost", "fn_cost"),
-    "calibration": ("bins",),
-}
-
-
+_TABLES = {name: table.takes for name, table in TABLES.items()}
 _TABLE_FLAGS = tuple(dict.fromkeys(sum(_TABLES.values(), ())))
 _EXCLUSIVE = (
     *(("maximize", "fp_cost"), ("maximize", "fn_cost")),
@@ -51,7 +40,7 @@ def _is_history(source: tuple[str, ...]) -> bool:
 
 def _evaluate(source: tuple[str, ...], options: dict[str, Any]) -> Evaluation:
     if _is_history(source):
-        applying.drop_configured(options, "truth", "set", "encoding", "cluster")
+        applying.drop_configured(options, *FOR_LOGS)
     pool, prevalence = options.pop("pool", ()), options.pop("prevalence", None)
     evaluation = batcheval.evaluate(source, **options).pool(pool)
     return evaluation.reweight(prevalence) if prevalence else evaluation
@@ -114,7 +103,7 @@ def _choose_table(options: dict[str, Any], is_for_people: bool) -> str | None:
 )
 @click.option("--bins", type=click.IntRange(1), metavar="N", help="Calibration bins (10).")
 @config
-@flags.log_options(besides=["baseline"])
+@flags.log_options()
 def score(source: tuple[str, ...], **given: Any) -> None:
     """Rank the models in logs or a history, beside the dummies."""
     options = flags.given(given)
@@ -128,18 +117,20 @@ def score(source: tuple[str, ...], **given: Any) -> None:
         applying.keep_one(options, first, second)
     if "across_runs" not in options:
         applying.keep_one(options, "prevalence", "intervals")
-    if "intervals" not in options:
+    if table != "comparison":
+        applying.leave_out(options, ["baseline"], "without --table comparison")
+    if "intervals" not in options and table != "comparison":
         applying.leave_out(options, ["confidence"], "without --intervals")
-    if table in ("auc", "thresholds", "calibration") and _is_history(source):
+    if table and TABLES[table].needs_scores and _is_history(source):
         applying.leave_out(options, ["by"], "to a history's scores, which are pooled over slices")
     asked = _take(options, *takes)
     evaluation = _evaluate(source, options)
     if table is None:
         click.echo(
-            evaluation.leaderboard(**asked, width=printing.width(), colour=printing.has_colour())
+            evaluation.overview(**asked, width=printing.width(), colour=printing.has_colour())
         )
     else:
-        printing.show(getattr(evaluation, table)(**asked), format, output)
+        printing.show(getattr(evaluation, TABLES[table].method)(**asked), format, output)
 
 
 @click.command(
@@ -184,10 +175,10 @@ def compare(source: tuple[str, ...], **given: Any) -> None:
 )
 @click.option(
     "--table",
-    type=click.Choice(GATED_TABLES),
+    type=click.Choice(GATED),
     default="summary",
     metavar="NAME",
-    help=f"One of {', '.join(GATED_TABLES)}.",
+    help=f"One of {', '.join(GATED)}.",
 )
 @click.option("--only", metavar="SQL", help="Check only these rows of the table.")
 @click.option("--max-age", metavar="AGE", help="Fail a model whose last run is older, such as 2d.")

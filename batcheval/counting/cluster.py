@@ -67,7 +67,7 @@ class Cluster:
 def _for_workers(spec: ReadSpec) -> ReadSpec:
     """Dask already runs one task a core."""
     truth = None if spec.options.truth is None else ""
-    return replace(spec, options=replace(spec.options, cluster=None, threads=1, truth=truth))
+    return replace(spec, options=spec.options.but(cluster=None, threads=1, truth=truth))
 
 
 def _collect(logs: Sequence[Log], spec: ReadSpec, buckets: int) -> list[Any]:

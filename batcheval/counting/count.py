@@ -67,7 +67,7 @@ def check_labels(raw: RawCounts, labels: Labels) -> None:
     # A threshold leaves the log's own predictions unread, which alone can unmask a confidence.
     if options.threshold and has_only_high_scores(raw.collected[Scores].result(), labels):
         with suppress(InputError):
-            raw = count_job(raw.job.with_spec(options=replace(options, threshold={})))
+            raw = count_job(raw.job.with_spec(options=options.but(threshold={})))
             labels = raw.vocabulary().settle(options)
         check_score(raw.collected[Scores].result(), labels)
 

@@ -9,6 +9,7 @@ from batcheval.arrays.factorise import sum_by
 from batcheval.columns import LABELS, MEASURES, named
 from batcheval.errors import InputError, listing, notice, option, plural, quote
 from batcheval.labels.classes import Labels
+from batcheval.options import OwnMetric
 
 POOLED = "all"
 
@@ -33,6 +34,7 @@ class Counts:
     labels: Labels
     pairs: pl.DataFrame | None = None
     zero_division: str = "0"
+    own_metrics: tuple[OwnMetric, ...] = ()
     reweighted: bool = False
     # The keys that have been added up, which can be pooled again to no effect.
     pooled: frozenset[str] = frozenset()

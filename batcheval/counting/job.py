@@ -137,12 +137,12 @@ def _for_truth(log: Log, options: Options) -> Options:
     """Beside headerless logs, a truth has its own header, or their layout, or one bare column."""
     if not options.columns:
         return options
-    with_header = replace(options, columns=())
+    with_header = options.but(columns=())
     try:
         Opened(log, ReadSpec(with_header, is_truth=True, ids=True))
     except InputError:
         if format_of(log) != "text":
             raise
         is_alike = len(options.columns) > 1 and has_width(Text(log, options), len(options.columns))
-        return options if is_alike else replace(options, columns=options.y_true or ("y_true",))
+        return options if is_alike else options.but(columns=options.y_true or ("y_true",))
     return with_header

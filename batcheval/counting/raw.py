@@ -104,4 +104,4 @@ def to_counts(
         )
         pairs = merged(pairs.filter(pl.col("y_true").is_not_null()))
     cells = merged(pl.DataFrame([*key_columns, *classes[:2], *measures(cells)]))
-    return Counts(cells, tuple(keys), labels, pairs, options.zero_division)
+    return Counts(cells, tuple(keys), labels, pairs, options.zero_division, options.own_metrics)

@@ -1,7 +1,6 @@
-"""Have the metrics layer write its tables for the runs that changed. The views select from them."""
+"""Store what the views read, for the runs that changed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
@@ -9,28 +8,42 @@ import polars as pl
 from batcheval.analysis import baselines
 from batcheval.analysis.findings import rules as findings
 from batcheval.analysis.inference import comparison
+from batcheval.analysis.runs import order_of, run_status
 from batcheval.columns import RUN
 from batcheval.counting.counts import Counts
-from batcheval.history import periods, runs, views
 from batcheval.history.ingest.overlap import besides, matching
-from batcheval.history.store import settings
+from batcheval.history.store import settings, views
 from batcheval.history.store.file import Store, among
 from batcheval.history.store.stored import load_counts, slice_columns
-from batcheval.metrics import tables
 from batcheval.metrics.confusion import confusion
-from batcheval.metrics.statistics import compared_names, for_classes, for_summary
+from batcheval.metrics.statistics import compared_names, for_summary
 from batcheval.options import Options
+from batcheval.views import frames
+from batcheval.views.trailing_weeks import weeks_touched, weeks_with
 
 # Raise it when a derived table changes its columns or its meaning: the next commit rebuilds them.
-_LAYOUT = 1
+_LAYOUT = 2
 _BATCH_CELLS = 1 << 18
+_RUNS = """
+    WITH sources AS (
+        SELECT model, run, list(name ORDER BY name, log) AS sources
+        FROM _store.holdings JOIN _store.logs USING (log)
+        WHERE NOT replaced GROUP BY ALL
+    )
+    SELECT summary.model, summary.run, n, n + unlabelled AS rows,
+        sources, arrival, ingested_at, stale
+    FROM _store.summary
+    JOIN _store.states
+        ON (states.model, states.run) IS NOT DISTINCT FROM (summary.model, summary.run)
+    JOIN sources ON (sources.model, sources.run) IS NOT DISTINCT FROM (summary.model, summary.run)
+"""
 Tables = Iterator[tuple[str, pl.DataFrame]]
 
 
 class Deriver:
     def __init__(self, store: Store, threads: int | None) -> None:
         self._store = store
-        self._options = replace(settings.stored_options(store.facts), threads=threads)
+        self._options = settings.stored_options(store.facts).but(threads=threads)
         self._labels = labels = settings.labels_of(store.facts)
         shape = [
             _LAYOUT,
@@ -38,6 +51,7 @@ class Deriver:
             labels.covered,
             self._options.by,
             list(labels.scored.values()),
+            list(map(tuple, self._options.own_metrics)),
         ]
         self._shape = repr(shape)
         self._is_rebuild = store.facts.get("derived_for") != self._shape
@@ -59,7 +73,7 @@ class Deriver:
             for name, rows in self._of_runs(counts, given):
                 self._write(name, rows, some["run"])
         before = store.frame("FROM _store.runs") if not self._is_rebuild else None
-        order = runs.ordered_runs(store, self._options.timezone)
+        order = frames.runs(run_status(store.frame(_RUNS), self._options.timezone))
         store.run("CREATE OR REPLACE TABLE _store.runs AS FROM new_rows", new_rows=order)
         before = order if before is None else before
         due = _with_new_findings(changed, order, before)
@@ -68,7 +82,9 @@ class Deriver:
             self._update_findings(
                 counts if is_loaded else self._load(some["run"], by=by), some, order
             )
-        self._update_periods(changed, pl.concat([order, before]))
+        self._update_trailing_weeks(
+            changed, pl.concat(it[["run", "time"]] for it in (order, before))
+        )
         views.update(store, counts, self._is_rebuild)
         store.facts["derived_for"] = self._shape
 
@@ -93,11 +109,11 @@ class Deriver:
         by: tuple[str, ...] = (),
         baseline: tuple[str, ...] = (),
     ) -> Counts:
-        options = replace(self._options, by=by, baseline=baseline)
+        options = self._options.but(by=by, baseline=baseline)
         return load_counts(self._store, self._labels, options, names.unique(), table)
 
     def _write(self, name: str, rows: pl.DataFrame, replacing: pl.Series) -> None:
-        rows = runs.placed(rows)
+        rows = frames.placed(rows)
         if self._is_rebuild and name not in self._made:
             self._made.add(name)
             self._store.run(
@@ -108,31 +124,14 @@ class Deriver:
             self._store.insert(name, rows)
 
     def _of_runs(self, counts: Counts, given: pl.DataFrame) -> Tables:
-        overall = counts.pool(counts.slices)
-        scored, statistics = confusion(overall), for_summary(overall, None)
-        summary, classes = (
-            tables.summary(scored, statistics),
-            tables.classes(scored, for_classes(None)),
+        made = frames.Frames(counts)
+        overall, numbered = (
+            made.overall,
+            zip(counts.slices, slice_columns(self._store.facts), strict=True),
         )
-        yield (
-            "counts",
-            counts.table().rename(
-                dict(zip(counts.slices, slice_columns(self._store.facts), strict=True))
-            ),
-        )
-        lacking = [pl.lit(None, pl.Int64).alias("unpredicted")] * (
-            "unpredicted" not in overall.cells.columns
-        )
-        yield "confusions", overall.cells.with_columns(lacking)
-        yield "summary", summary
-        yield "classes", classes
-        yield "baselines", baselines.baselines(overall, scored, statistics)
+        yield "counts", counts.table().rename(dict(numbered))
+        yield from ((name, getattr(made, name)()) for name in made.NAMES)
         yield "comparison", self._comparison(overall, given)
-        slices = {name: confusion(counts.by_slice(name)) for name in counts.slices}
-        summaries = {name: tables.summary(part, statistics) for name, part in slices.items()}
-        yield "slice_summary", _stacked(summary, summaries)
-        by_class = {name: tables.classes(part, for_classes(None)) for name, part in slices.items()}
-        yield "slice_classes", _stacked(classes, by_class)
         if self._labels.scored or self._is_rebuild:
             yield from self._of_scores(overall)
 
@@ -188,29 +187,22 @@ class Deriver:
             sliced,
             overall,
             confusion(overall),
-            order["run"].drop_nulls().unique(maintain_order=True).to_list(),
+            order_of(order),
         )
         table = table.drop(sliced.slices).filter(
             pl.col("run").cast(pl.String).is_in(due.implode(), nulls_equal=True)
         )
         self._write("findings", table.with_columns(seriousness=pl.col("kind").to_physical()), due)
 
-    def _update_periods(self, changed: pl.DataFrame, every: pl.DataFrame) -> None:
-        dates = every.select("run", "time").drop_nulls().unique()
+    def _update_trailing_weeks(self, changed: pl.DataFrame, every: pl.DataFrame) -> None:
+        dates = every.drop_nulls().unique()
         moved = matching(dates, changed, "run")
         if moved.is_empty() and not self._is_rebuild:
             return
-        for name, length in (("weekly", "1w"), ("monthly", "1mo")):
-            due = matching(
-                periods.calendar(dates, length), periods.calendar(moved, length), "period"
-            )
-            for some in self._batches(due, "period"):
-                counts = periods.by_period(self._load(some["run"], "confusions"), some)
-                self._write(name, _summary(counts), some["period"].unique())
-        for ends in self._batches(periods.weeks_touched(dates, moved), "time"):
-            weeks = periods.weeks_with(dates, ends)
-            counts = periods.by_week_before(self._load(weeks["run"], "confusions"), weeks, ends)
-            self._write("trailing_weeks", _summary(counts), ends["run"])
+        for ends in self._batches(weeks_touched(dates, moved), "time"):
+            weeks = weeks_with(dates, ends)
+            rows = frames.trailing_weeks(self._load(weeks["run"], "confusions"), weeks, ends)
+            self._write("trailing_weeks", rows, ends["run"])
 
 
 def _with_new_findings(
@@ -220,26 +212,3 @@ def _with_new_findings(
     moved = besides(order, before, [*RUN, "previous_run"])
     following = order.filter(pl.col("previous_run").is_in(changed["run"].implode()))
     return pl.concat([rows.select("run") for rows in (changed, moved, following)]).unique()
-
-
-def _summary(counts: Counts) -> pl.DataFrame:
-    return tables.summary(confusion(counts), for_summary(counts, None))
-
-
-def _stacked(overall: pl.DataFrame, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:
-    """Tables by one slice column each, as one table by `slice` and `value`."""
-
-    def long(table: pl.DataFrame, name: str | None, value: pl.Expr) -> pl.DataFrame:
-        return table.select(
-            *RUN,
-            pl.lit(name, pl.String).alias("slice"),
-            value.cast(pl.String).alias("value"),
-            *overall.columns[2:],
-        )
-
-    return pl.concat(
-        [
-            long(overall.clear(), None, pl.lit(None)),
-            *(long(table, name, pl.nth(2)) for name, table in parts.items()),
-        ]
-    )

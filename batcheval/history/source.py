@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
+from batcheval.analysis.runs import run_status
 from batcheval.counting.counts import Counts
 from batcheval.errors import InputError, printable
 from batcheval.history.store import file, settings
@@ -23,7 +24,7 @@ class Loaded(NamedTuple):
     options: Options
     columns: dict[str, list[str]]
     scores: Scores | None
-    # In their order: model, run, n, time, ingested_at, is_latest.
+    # The `run_status` of all its runs, whatever the window.
     runs: pl.DataFrame
 
 
@@ -32,8 +33,8 @@ def load(path: Path, given: Mapping[str, Any]) -> Loaded:
         options = settings.for_reading(store.facts, given, path.resolve())
         labels = settings.labels_of(store.facts, options)
         runs = store.frame(
-            "SELECT model, run, n, time, ingested_at, is_latest FROM _store.runs"
-            " ORDER BY position, place"
+            "SELECT model, run, n, rows, sources, position AS arrival, ingested_at, stale"
+            " FROM _store.runs"
         )
         if runs.is_empty():
             raise InputError(f"{printable(path)} has no runs left. Ingest some.")
@@ -55,5 +56,5 @@ def load(path: Path, given: Mapping[str, Any]) -> Loaded:
             options,
             columns | ({"by": list(options.by)} if options.by else {}),
             scores,
-            runs,
+            run_status(runs, options.timezone),
         )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -81,8 +82,11 @@ class Labels:
 
     def members(self, cells: pl.Series) -> pl.Series:
         """Settled multilabel cells as lists of classes."""
-        sets = cells.dtype.categories.str.json_decode(pl.List(pl.String))  # type: ignore[attr-defined]
-        return sets.cast(pl.List(self.classes)).gather(cells.to_physical()).alias(cells.name)
+        return self.sets(cells.dtype).gather(cells.to_physical()).alias(cells.name)
+
+    def sets(self, settled: Any) -> pl.Series:
+        """The classes in each value of the Enum that settled multilabel cells have."""
+        return settled.categories.str.json_decode(pl.List(pl.String)).cast(pl.List(self.classes))
 
     def apply(self, columns: Sequence[pl.Series], settled: bool = False) -> list[pl.Series]:
         """Columns of labels, raw or already settled, as columns of one Enum."""

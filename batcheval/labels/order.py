@@ -17,6 +17,13 @@ def natural(name: str) -> str:
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), name) + f"\x02{name}"
 
 
+def sort_key(column: pl.Series) -> pl.Series:
+    """`natural` of each name. Null sorts last."""
+    names = column.cast(pl.String)
+    keys = {name: natural(name) for name in names.unique().drop_nulls()}
+    return names.replace_strict(keys, default="\U0010ffff", return_dtype=pl.String)
+
+
 def ordered(names: Iterable[str]) -> pl.Enum:
     """A type whose values sort naturally."""
     return pl.Enum(sorted(set(names), key=natural))

@@ -69,5 +69,5 @@ class ReadSpec:
 
     def with_any_ids(self) -> ReadSpec:
         """To tell rows apart by whatever id a log has, and not to match them."""
-        options = replace(self.options, baseline=())
+        options = self.options.but(baseline=())
         return replace(self, options=options, ids=True, ids_are_optional=True)

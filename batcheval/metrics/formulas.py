@@ -5,6 +5,7 @@ takes terms from each class's four counts, and makes a fraction of their sums ov
 metric is undefined where the denominator is 0.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -43,18 +44,27 @@ def _as_they_are(numerator: Any, denominator: Any) -> Fraction:
 
 
 @dataclass(frozen=True)
-class Metric:
+class Formula:
     name: str
     meaning: str
     undefined: str
     terms: Callable[[Outcomes], tuple[Any, ...]]
     fraction: Callable[..., Fraction] = _as_they_are
     higher_is_better: bool = True
+    # The highest is 1. Of users' own metrics, neither end is known.
     lowest: float = 0
     # Whether it judges all classes at once. For one class, it then judges the 2×2 table.
     overall: bool = False
     # Whether it is a count of successes over a count of trials.
     proportion: bool = True
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.lowest > -math.inf
+
+    @property
+    def highest(self) -> float:
+        return 1 if self.is_bounded else math.inf
 
     def of_class(self, outcomes: Outcomes) -> Fraction:
         terms = self.terms(outcomes)
@@ -69,9 +79,9 @@ def f_terms(c: Outcomes, beta: Any) -> Fraction:
     return hits, hits + c.fn * (beta * beta) + c.fp
 
 
-def f_beta(beta: float) -> Metric:
+def f_beta(beta: float) -> Formula:
     balance = "" if beta == 1 else f", with recall {beta:g} times as important"
-    return Metric(
+    return Formula(
         f"f{beta:g}",
         f"The harmonic mean of precision and recall{balance}.",
         "the class is neither true nor predicted",
@@ -86,59 +96,59 @@ def _covariance(c: Outcomes) -> Any:
 
 
 _ALL = (
-    Metric(
+    Formula(
         "precision",
         "Of the rows predicted as the class, the share that are it.",
         "the class is never predicted",
         lambda c: (c.tp, c.predicted),
     ),
-    Metric(
+    Formula(
         "recall",
         "Of the rows that are the class, the share found.",
         "the class is never true",
         lambda c: (c.tp, c.support),
     ),
     f_beta(1),
-    Metric(
+    Formula(
         "specificity",
         "Of the rows that are not the class, the share not predicted as it.",
         "every row is the class",
         lambda c: (c.tn, c.tn + c.fp),
     ),
-    Metric(
+    Formula(
         "npv",
         "Of the rows not predicted as the class, the share that are not it.",
         "every row is predicted as the class",
         lambda c: (c.tn, c.tn + c.fn),
     ),
-    Metric(
+    Formula(
         "fpr",
         "Of the rows that are not the class, the share predicted as it.",
         "every row is the class",
         lambda c: (c.fp, c.fp + c.tn),
         higher_is_better=False,
     ),
-    Metric(
+    Formula(
         "fnr",
         "Of the rows that are the class, the share missed.",
         "the class is never true",
         lambda c: (c.fn, c.support),
         higher_is_better=False,
     ),
-    Metric(
+    Formula(
         "jaccard",
         "Of the rows that are the class or are predicted as it, the share that are both.",
         "the class is neither true nor predicted",
         lambda c: (c.tp, c.support + c.fp),
     ),
-    Metric(
+    Formula(
         "accuracy",
         "The share of rows predicted right.",
         "no row is labelled",
         lambda c: (c.tp, c.support),
         overall=True,
     ),
-    Metric(
+    Formula(
         "balanced_accuracy",
         "The mean recall of the true classes.",
         "no row is labelled",
@@ -146,7 +156,7 @@ _ALL = (
         overall=True,
         proportion=False,
     ),
-    Metric(
+    Formula(
         "mcc",
         "Matthews' correlation of predictions and truth: 1 is perfect, 0 is chance.",
         "the truth has one class",
@@ -156,7 +166,7 @@ _ALL = (
         overall=True,
         proportion=False,
     ),
-    Metric(
+    Formula(
         "kappa",
         "Cohen's kappa: how far accuracy gets from chance (0) to perfect (1).",
         "truth and predictions are all one class",
@@ -165,13 +175,13 @@ _ALL = (
         overall=True,
         proportion=False,
     ),
-    Metric(
+    Formula(
         "subset_accuracy",
         "Multilabel: the share of rows with exactly the right labels.",
         "no row is labelled",
         lambda c: (c.tp, c.support),
     ),
-    Metric(
+    Formula(
         "hamming_loss",
         "Multilabel: the share of yes-or-no answers that are wrong.",
         "no row is labelled",
@@ -200,7 +210,7 @@ SCORE_METRICS = {
 MULTILABEL_ONLY = ("subset_accuracy", "hamming_loss")
 
 
-def find(name: str) -> Metric | None:
+def find(name: str) -> Formula | None:
     if name not in METRICS and re.fullmatch(r"f\d{1,4}(\.\d{1,4})?", name) and float(name[1:]):
         return f_beta(float(name[1:]))
     return METRICS.get(name)

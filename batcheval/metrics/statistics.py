@@ -12,12 +12,16 @@ from batcheval.metrics.formulas import (
     MULTILABEL_ONLY,
     ORDINAL,
     TINY,
+    Formula,
     Fraction,
-    Metric,
     Outcomes,
     find,
 )
-from batcheval.options import names as as_names
+from batcheval.metrics.own import formula_of
+from batcheval.options import OwnMetric, metric_list
+
+type Metrics = Sequence[str | OwnMetric] | str | OwnMetric | None
+type Own = tuple[OwnMetric, ...]
 
 AVERAGES = {
     "macro": "Every class counts alike.",
@@ -33,7 +37,7 @@ class Statistic:
     """A metric as a column of the summary."""
 
     name: str
-    metric: Metric
+    metric: Formula
     # The rows of a confusion that it sums over: `every`, `covered`, `positive` or `extra`.
     rows: str
     terms: Callable[[Outcomes], tuple[Any, ...]]
@@ -53,7 +57,9 @@ def default_names(counts: Counts) -> tuple[str, ...]:
     overall = (
         MULTILABEL_ONLY if labels.multilabel else ("accuracy", "balanced_accuracy", "mcc", "kappa")
     )
-    return (*overall, *(CLASS_METRICS[:3] if labels.positive is not None else ()), *_AVERAGED)
+    has_positive = labels.positive is not None
+    own = (("" if has_positive else "macro_") + metric.name for metric in counts.own_metrics)
+    return (*overall, *(CLASS_METRICS[:3] if has_positive else ()), *_AVERAGED, *own)
 
 
 def headline_names(counts: Counts) -> tuple[str, ...]:
@@ -71,11 +77,11 @@ def compared_names(counts: Counts) -> tuple[str, ...]:
     return (*names[:2], "subset_accuracy" if counts.labels.multilabel else "accuracy")
 
 
-def for_summary(counts: Counts, names: Sequence[str] | str | None) -> tuple[Statistic, ...]:
-    labels = counts.labels
+def for_summary(counts: Counts, metrics: Metrics) -> tuple[Statistic, ...]:
+    labels, (names, own) = counts.labels, _named(metrics, counts.own_metrics)
     found = tuple(
-        _statistic(name, labels.multilabel, counts.zero_division)
-        for name in dict.fromkeys(as_names(names) if names else default_names(counts))
+        _statistic(name, labels.multilabel, counts.zero_division, own)
+        for name in names or default_names(counts)
     )
     for statistic in found:
         if statistic.rows == "positive" and labels.positive is None:
@@ -86,15 +92,30 @@ def for_summary(counts: Counts, names: Sequence[str] | str | None) -> tuple[Stat
     return found
 
 
-def for_classes(names: Sequence[str] | str | None) -> tuple[Statistic, ...]:
-    return tuple(map(_of_class, dict.fromkeys(as_names(names) if names else CLASS_METRICS)))
+def for_classes(metrics: Metrics, own_metrics: Own = ()) -> tuple[Statistic, ...]:
+    names, own = _named(metrics, own_metrics)
+    return tuple(
+        _of_class(name, own) for name in names or (*CLASS_METRICS, *(it.name for it in own))
+    )
+
+
+def _named(metrics: Metrics, own: Own) -> tuple[tuple[str, ...], Own]:
+    """Each name once; and the user's own metrics, with any that are among these."""
+    given = metric_list(metrics) if metrics else ()
+    names = dict.fromkeys(item if isinstance(item, str) else item.name for item in given)
+    return tuple(names), (*(item for item in given if isinstance(item, OwnMetric)), *own)
+
+
+def find_among(name: str, own: Own) -> Formula | None:
+    return find(name) or next((formula_of(item) for item in own if item.name == name), None)
 
 
 @lru_cache(maxsize=256)
-def _of_class(name: str) -> Statistic:
-    metric = find(name)
+def _of_class(name: str, own: Own) -> Statistic:
+    metric = find_among(name, own)
     if metric is None or name in MULTILABEL_ONLY:
         choices = [name for name in METRICS if name not in MULTILABEL_ONLY]
+        choices += [item.name for item in own]
         raise InputError(
             f"A class has no metric {quote(name)}.{suggestion(name, choices)}"
             f" {option('metrics')} takes {listing(choices)}, or any F-beta such as f2."
@@ -103,18 +124,19 @@ def _of_class(name: str) -> Statistic:
 
 
 @lru_cache(maxsize=256)
-def _statistic(name: str, multilabel: bool, zero_division: str) -> Statistic:
+def _statistic(name: str, multilabel: bool, zero_division: str, own: Own) -> Statistic:
     kind, _, rest = name.partition("_")
-    if kind in AVERAGES and (metric := find(rest)) and rest not in MULTILABEL_ONLY:
+    if kind in AVERAGES and (metric := find_among(rest, own)) and rest not in MULTILABEL_ONLY:
         return _average(name, kind, metric, zero_division)
     if name in ORDINAL and not multilabel:
         return replace(
-            _statistic("kappa", False, "0"), name=name, metric=ORDINAL[name], kind="ordinal"
+            _statistic("kappa", False, "0", ()), name=name, metric=ORDINAL[name], kind="ordinal"
         )
-    if (metric := find(name) or ORDINAL.get(name)) is None:
+    if (metric := find_among(name, own) or ORDINAL.get(name)) is None:
+        known = [*(item.name for item in own), *METRICS]
         raise InputError(
-            f"There is no metric {quote(name)}.{suggestion(name, [*METRICS, *_AVERAGED])}"
-            f" {option('metrics')} takes {listing([*METRICS, *ORDINAL])}, or any F-beta such as f2;"
+            f"There is no metric {quote(name)}.{suggestion(name, [*known, *_AVERAGED])}"
+            f" {option('metrics')} takes {listing([*known, *ORDINAL])}, or any F-beta such as f2;"
             " also with macro_, weighted_ or micro_ in front."
         )
     if metric.overall and multilabel:
@@ -125,15 +147,16 @@ def _statistic(name: str, multilabel: bool, zero_division: str) -> Statistic:
     if name in MULTILABEL_ONLY and not multilabel:
         raise InputError(f"{name} is for multilabel logs. Ask for accuracy.")
     if not metric.overall and name not in MULTILABEL_ONLY:
-        return _of_class(name)
+        return _of_class(name, own)
     rows = {"subset_accuracy": "extra", "hamming_loss": "covered"}.get(name, "every")
     return Statistic(name, metric, rows, metric.terms, metric.fraction, "overall")
 
 
-def _average(name: str, kind: str, metric: Metric, zero_division: str) -> Statistic:
-    # An undefined class counts as the worst value (or with zero_division=1, the best).
+def _average(name: str, kind: str, metric: Formula, zero_division: str) -> Statistic:
+    # An undefined class counts as the worst value (or with zero_division=1, the best). Where
+    # neither is known, it is skipped.
     is_one = (zero_division == "1") == metric.higher_is_better
-    otherwise = None if zero_division == "skip" else float(is_one)
+    otherwise = None if zero_division == "skip" or not metric.is_bounded else float(is_one)
     average = Statistic(name, metric, "covered", tuple, lambda *both: both, kind, otherwise)
     if kind == "micro":
         return replace(average, fraction=lambda *sums: metric.of_class(Outcomes(*sums)))

@@ -1,29 +1,18 @@
-"""The `classes` and `summary` tables. Keys stay Enums until a table is handed out."""
+"""The `classes` and `summary` tables: the last stages, collected and put beside their keys."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from typing import Any
 
 import polars as pl
 
-from batcheval.columns import GROUP, TOTAL, named
+from batcheval.columns import GROUP, named
 from batcheval.counting.job import slice_name_taken
-from batcheval.metrics.confusion import OUTCOMES, Confusion, selection
-from batcheval.metrics.formulas import Fraction, Outcomes
+from batcheval.metrics import stages
+from batcheval.metrics.confusion import Confusion
 from batcheval.metrics.ordinal import ordinal_kappa
 from batcheval.metrics.statistics import Statistic
 
-COLUMNS = Outcomes(*map(pl.col, OUTCOMES))
 ROW_COUNTS = ("n", "unlabelled", "unanswered", "unpredicted")
-
-
-def divide(fraction: Fraction) -> pl.Expr:
-    """Null where undefined, never NaN."""
-    numerator, denominator = fraction
-    return (numerator / denominator).fill_nan(None)
-
-
-def class_value(statistic: Statistic) -> pl.Expr:
-    return divide(statistic.terms(COLUMNS)).alias(statistic.name)
 
 
 def beside(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
@@ -32,74 +21,45 @@ def beside(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     return keys.hstack(values)
 
 
-def shown(confusion: Confusion) -> pl.Expr:
-    """The rows of a confusion that the `classes` table has."""
-    return selection("covered", confusion.labels) | (pl.col("own") & pl.col("class").is_not_null())
-
-
-def classes(confusion: Confusion, statistics: Sequence[Statistic]) -> pl.DataFrame:
-    """One row a group and class. With weights, the counts are sums of weights."""
-    rows = confusion.rows.filter(shown(confusion))
-    amounts = (COLUMNS.support.alias("support"), *COLUMNS)
-    values = rows.select(
-        "class",
-        *(amount if confusion.weighted else amount.cast(pl.Int64) for amount in amounts),
-        *map(class_value, statistics),
+def classes(confusion: Confusion[Any], statistics: Sequence[Statistic]) -> pl.DataFrame:
+    """One row a group and class."""
+    metrics = stages.class_metrics(
+        confusion.rows.lazy(), statistics, confusion.labels, confusion.weighted
     )
-    return beside(confusion.groups.select(named(*confusion.keys))[rows[GROUP]], values)
+    keys, values = confusion.collect(
+        confusion.groups.lazy().select(named(*confusion.keys)), metrics
+    )
+    return beside(keys[values[GROUP]], values.drop(GROUP))
 
 
-@lru_cache(maxsize=64)
-def _expressions(statistics: tuple[Statistic, ...]) -> tuple[list[pl.Expr], list[pl.Expr]]:
-    """Each distinct term once, masked to its rows, and each statistic from the terms' sums."""
-    terms: list[pl.Expr] = []
-    values = []
-    for statistic in statistics:
-        sums = []
-        for term in statistic.terms(COLUMNS):
-            masked = pl.col(statistic.rows) * term
-            place = next((i for i, other in enumerate(terms) if other.meta.eq(masked)), len(terms))
-            terms[place : place + 1] = [masked]
-            sums.append(pl.col(str(place)))
-        value = divide(statistic.fraction(*sums))
-        if statistic.otherwise is not None:
-            value = value.fill_null(statistic.otherwise)
-        values.append((value * pl.col("scored")).alias(statistic.name))
-    return [term.alias(str(place)) for place, term in enumerate(terms)], values
+def summary(confusion: Confusion[Any], statistics: Sequence[Statistic]) -> pl.DataFrame:
+    """One row a group."""
+    groups, values = _with_values(confusion, statistics)
+    values = with_positive(values, confusion.labels.positive)
+    return beside(groups.select(named(*confusion.keys)), groups.select(ROW_COUNTS).hstack(values))
 
 
 def summary_values(confusion: Confusion, statistics: Sequence[Statistic]) -> pl.DataFrame:
-    """One row a group, one column a statistic. All are null where nothing was scored."""
-    terms, values = _expressions(tuple(statistics))
-    kinds = sorted({statistic.rows for statistic in statistics})
-    masks = [selection(kind, confusion.labels).cast(pl.Float64).alias(kind) for kind in kinds]
-    sums = (
-        confusion.rows.lazy()
-        .with_columns_seq(masks)
-        .select_seq(GROUP, *terms)
-        .group_by(GROUP)
-        .sum()
-    )
-    groups = confusion.groups.lazy().select(GROUP, scored=pl.when(pl.col(TOTAL) > 0).then(1.0))
-    query = groups.join(sums, on=GROUP, how="left", maintain_order="left").select_seq(values)
-    table = query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    """One row a group, and one column a statistic."""
+    return _with_values(confusion, statistics)[1]
+
+
+def _with_values(
+    confusion: Confusion[Any], statistics: Sequence[Statistic]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    rows, groups = confusion.rows.lazy(), confusion.groups.lazy()
+    (found,) = confusion.collect(stages.summary_metrics(rows, groups, statistics, confusion.labels))
+    values = found[stages.METRICS].struct.unnest()
     # A dummy has no cells, and any kappa of a dummy equals the plain one.
-    ordinal = [
-        item for item in statistics if item.kind == "ordinal" and confusion.cells is not None
-    ]
-    return table.with_columns(
-        ordinal_kappa(confusion, item.name).values.alias(item.name) for item in ordinal
-    )
+    for item in statistics if confusion.cells is not None else ():
+        if item.kind == "ordinal":
+            values = values.with_columns(
+                ordinal_kappa(confusion, item.name).values.alias(item.name)
+            )
+    return found, values
 
 
 def with_positive(values: pl.DataFrame, positive: str | None) -> pl.DataFrame:
     return (
         values if positive is None else values.select(pl.lit(positive).alias("positive"), pl.all())
     )
-
-
-def summary(confusion: Confusion, statistics: Sequence[Statistic]) -> pl.DataFrame:
-    """One row a group."""
-    values = with_positive(summary_values(confusion, statistics), confusion.labels.positive)
-    groups = confusion.groups
-    return beside(groups.select(named(*confusion.keys)), groups.select(ROW_COUNTS).hstack(values))

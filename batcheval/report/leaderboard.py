@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from batcheval.analysis.overview import Overview, only_runs
+from batcheval.analysis.overview import Overview
+from batcheval.analysis.runs import only_runs
 from batcheval.report import sentences
 from batcheval.report.cells import cell, number
 from batcheval.report.terminal import Column, blocks, bold, dim, trend_line, wrapped

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import batcheval as be
-from batcheval.analysis import current_runs
+from batcheval.analysis import runs as current_runs
 from batcheval.logs.values.times import date_of
 from batcheval.options import Options
 from tests.support import DIGITS, ROOT, only, random_log, refused, write
@@ -139,7 +139,7 @@ def test_ingest_gates_what_it_changes_but_not_a_backfill(cli):
 
 
 def test_a_history_of_the_first_format_is_checked_as_it_is():
-    content = gzip.decompress((ROOT / "tests/history/formats/1.duckdb.gz").read_bytes())
+    content = gzip.decompress((ROOT / "tests/history/store/formats/1.duckdb.gz").read_bytes())
     history = be.History(write("history.duckdb", content))
     assert history.check("n > 0").runs.rows() == [("new", "2027-01-03"), ("old", "2027-01-03")]
     assert history.path.read_bytes() == content

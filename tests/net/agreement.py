@@ -4,6 +4,8 @@ import math
 
 import batcheval as be
 
+COST = be.Metric("cost", lambda c: (c.fp + 20 * c.fn, c.support))
+
 
 def assert_agrees(result, oracle):
     """Every table has the oracle's rows and no others, with the oracle's values."""
@@ -18,11 +20,22 @@ def _tables(evaluation, oracle):
     yield "counts", evaluation.counts(), (*keys, "y_true", "y_pred"), oracle.counts()
     yield "classes", evaluation.classes(), (*keys, "class"), oracle.classes()
     yield "summary", evaluation.summary(), keys, oracle.summary()
+    yield "own metric", evaluation.classes(COST), (*keys, "class"), _costs(oracle.classes())
+    for name in oracle.by[:1]:
+        table = evaluation.slice_summary().filter(slice=name)
+        yield "slice_summary", table, ("model", "run", "value"), oracle.keeping(name).summary()
     if oracle.baseline:
         yield _comparison(evaluation.compare(), oracle)
     if oracle.y_score:
         curves = evaluation.thresholds(points=None)
         yield from _scores(evaluation.auc(), evaluation.calibration(), curves, oracle)
+
+
+def _costs(classes):
+    return {
+        key: {"cost": (row["fp"] + 20 * row["fn"]) / row["support"] if row["support"] else None}
+        for key, row in classes.items()
+    }
 
 
 def _views(history, oracle):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -51,12 +52,12 @@ def every_group_and_class(confusion: Confusion) -> pl.DataFrame:
 def auc(
     scores: Scores,
     confusion: Confusion,
-    metrics: Sequence[str],
+    wanted: Sequence[Any],
     confidence: float | None,
     threads: int,
 ) -> pl.DataFrame:
     """One row a group and scored class. `confidence` adds an interval for the ROC AUC."""
-    metrics = [choose("metrics", name, SCORE_METRICS) for name in metrics or SCORE_METRICS]
+    metrics = [choose("metrics", name, SCORE_METRICS) for name in wanted or SCORE_METRICS]
     z = z_of(confidence) if confidence and "roc_auc" in metrics else None
     parts = [
         _of_class(scored, metrics, z, threads).with_columns(class_column(scored.name, confusion))

@@ -14,10 +14,10 @@ from batcheval.arrays.tally import Array, run_starts
 from batcheval.arrays.threads import each
 from batcheval.errors import InputError, option
 from batcheval.logs.values.predicate import columns_in, holds
-from batcheval.metrics.confusion import OUTCOMES, Confusion
-from batcheval.metrics.formulas import find
-from batcheval.metrics.statistics import Statistic, for_classes
-from batcheval.metrics.tables import COLUMNS, class_value
+from batcheval.metrics.confusion import Confusion
+from batcheval.metrics.stages import COLUMNS, OUTCOMES, class_value
+from batcheval.metrics.statistics import Own, Statistic, find_among, for_classes
+from batcheval.options import OwnMetric
 
 DEFAULT_METRICS = ("precision", "recall", "f1", "mcc", "fpr")
 POINTS = 200
@@ -28,10 +28,12 @@ _CHUNK = 1 << 18
 class Goal:
     """What the one threshold kept for each group and class must achieve."""
 
-    maximize: str | None = None
+    maximize: str | OwnMetric | None = None
     subject_to: str | None = None
     fp_cost: float | None = None
     fn_cost: float | None = None
+    # The user's own metrics, which the goal may name.
+    own: Own = ()
 
     def __post_init__(self) -> None:
         costs = [cost for cost in (self.fp_cost, self.fn_cost) if cost is not None]
@@ -47,17 +49,17 @@ class Goal:
     def __bool__(self) -> bool:
         return self.maximize is not None or self.fp_cost is not None
 
-    def metrics(self) -> list[str]:
+    def metrics(self) -> list[str | OwnMetric]:
         named = columns_in(self.subject_to, "subject_to") if self.subject_to else ()
-        return [*filter(None, [self.maximize]), *filter(find, named)]
+        return [*filter(None, [self.maximize]), *(it for it in named if find_among(it, self.own))]
 
     def best(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Of equally good thresholds, the one with the fewest errors, and then the highest."""
         if self.subject_to:
-            tested = rows.with_columns(map(class_value, for_classes(self.metrics())))
+            tested = rows.with_columns(map(class_value, for_classes(self.metrics(), self.own)))
             rows = rows.filter(holds(self.subject_to, tested, "subject_to"))
         if self.maximize:
-            statistic = for_classes(self.maximize)[0]
+            statistic = for_classes(self.maximize, self.own)[0]
             merit = class_value(statistic) * (1 if statistic.metric.higher_is_better else -1)
         else:
             merit = -self.cost()
@@ -73,13 +75,15 @@ class Goal:
 def thresholds(
     scores: Scores,
     confusion: Confusion,
-    metrics: Sequence[str],
+    metrics: Sequence[str | OwnMetric],
     points: int | None,
     goal: Goal,
     threads: int,
 ) -> pl.DataFrame:
     """From the highest threshold down: at most `points` a curve, or the one that meets the goal."""
-    statistics: Sequence[Statistic] = for_classes([*(metrics or DEFAULT_METRICS), *goal.metrics()])
+    statistics: Sequence[Statistic] = for_classes(
+        [*(metrics or DEFAULT_METRICS), *goal.metrics()], goal.own
+    )
     schema = {"group": pl.UInt32} | dict.fromkeys(("threshold", *OUTCOMES), pl.Float64)
     parts = [pl.DataFrame(schema=schema | {"class": confusion.labels.classes})]
     for scored in scores.parts(keys_of(confusion)):

@@ -12,8 +12,9 @@ from batcheval.analysis.inference.sample import Sample
 from batcheval.columns import GROUP
 from batcheval.counting.counts import Counts
 from batcheval.metrics.confusion import Confusion, confusion
+from batcheval.metrics.stages import COLUMNS
 from batcheval.metrics.statistics import Statistic, compared_names, for_summary
-from batcheval.metrics.tables import COLUMNS, summary_values
+from batcheval.metrics.tables import summary_values
 
 # About one false alarm in a thousand runs, for each metric.
 _STANDARD_ERRORS = 3.1

@@ -10,7 +10,8 @@ from batcheval.columns import GROUP, TOTAL, private
 from batcheval.counting.counts import Counts
 from batcheval.metrics.confusion import Confusion, unweighted
 from batcheval.metrics.formulas import METRICS
-from batcheval.metrics.tables import COLUMNS, beside, divide
+from batcheval.metrics.stages import COLUMNS, divide
+from batcheval.metrics.tables import beside
 
 # In order of seriousness.
 SENTENCES = {

@@ -4,8 +4,8 @@ import polars as pl
 
 from batcheval.columns import GROUP, private
 from batcheval.counting.counts import Counts
-from batcheval.metrics.confusion import Confusion, confusion, unweighted, with_groups
-from batcheval.metrics.tables import COLUMNS
+from batcheval.metrics.confusion import Confusion, confusion, unweighted
+from batcheval.metrics.stages import COLUMNS, numbered
 
 # The chance of a false alarm for one model and run, however many slices and classes it has.
 _FALSE_ALARM = 0.01
@@ -35,7 +35,8 @@ def find(counts: Counts, whole: Confusion, name: str) -> pl.DataFrame:
     if parts.weighted:
         # The test takes weights that add up to the effective number of rows.
         sums = (
-            with_groups(sliced.cells, sliced.keys)
+            numbered(sliced.cells.lazy(), sliced.keys)
+            .collect()
             .group_by(GROUP)
             .agg(pl.sum("weight", "weight_squared"))
             .sort(GROUP)

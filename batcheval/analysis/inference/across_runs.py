@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from batcheval.analysis.inference.comparison import with_verdicts
 from batcheval.columns import named, private
 from batcheval.counting.counts import pooled
+from batcheval.lazy import np
 from batcheval.metrics.statistics import Statistic
 from batcheval.metrics.tables import beside
 
@@ -65,13 +67,18 @@ def _with_interval(
 
     t = pl.Series(stdtrit(spread["runs"].to_numpy() - 1, (1 + confidence) / 2), nan_to_null=True)
     margin = t * spread["sd"] / spread["runs"].sqrt()
-    lowest = {item.name: float(item.metric.lowest) for item in statistics}
+    lowest, highest = (
+        pl.col("metric").replace_strict(
+            {it.name: float(getattr(it.metric, end)) for it in statistics}
+        )
+        for end in ("lowest", "highest")
+    )
     return spread.select(
         "metric",
         "runs",
         "mean",
-        (pl.col("mean") - margin).clip(pl.col("metric").replace_strict(lowest)).alias("mean_low"),
-        (pl.col("mean") + margin).clip(upper_bound=1).alias("mean_high"),
+        (pl.col("mean") - margin).clip(lowest).alias("mean_low"),
+        (pl.col("mean") + margin).clip(upper_bound=highest).alias("mean_high"),
         pl.exclude("metric", "runs", "mean"),
     )
 
@@ -80,8 +87,6 @@ def compare(
     comparison: pl.DataFrame, statistics: Sequence[Statistic], confidence: float
 ) -> pl.DataFrame:
     """Wins, losses and Wilcoxon's signed-rank test on the differences in each run."""
-    from batcheval.analysis.inference.comparison import with_verdicts
-
     by = named(*comparison.columns[: comparison.columns.index("metric") + 1])
     rising = [statistic.name for statistic in statistics if statistic.metric.higher_is_better]
     # Rounded, so that differences that are equal on paper tie.
@@ -113,7 +118,6 @@ def compare(
 
 def _signed_rank(differences: pl.Series) -> pl.Series:
     """Exact up to 50 runs, ties included. SciPy's exact test allows no ties."""
-    import numpy as np
     from scipy.special import ndtr
 
     # Doubled, since tied ranks are halves.

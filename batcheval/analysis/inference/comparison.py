@@ -15,8 +15,9 @@ from batcheval.columns import GROUP, named, private
 from batcheval.counting.counts import Counts
 from batcheval.errors import InputError, listing, option, quote, suggestion
 from batcheval.metrics.confusion import Confusion
+from batcheval.metrics.stages import selection
 from batcheval.metrics.statistics import Statistic
-from batcheval.metrics.tables import beside, shown
+from batcheval.metrics.tables import beside
 
 _BATCH_CELLS = 50_000
 _COLUMNS = (
@@ -109,7 +110,7 @@ class _Table:
         groups = confusion.groups.select(named(*confusion.keys, "n"))
         if not self._per_class:
             return groups
-        rows = confusion.rows.filter(shown(confusion))
+        rows = confusion.rows.filter(selection("shown", confusion.labels))
         return beside(groups[rows[GROUP]], rows.select("class"))
 
     def _rows(

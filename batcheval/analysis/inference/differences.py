@@ -69,6 +69,8 @@ def standard_score(first: Estimate, second: Estimate) -> Array:
     """The two-proportion test, on the proportions that stand for two independent estimates."""
     both = (first.share * first.rows + second.share * second.rows) / (first.rows + second.rows)
     spread = both * (1 - both) * (1 / first.rows + 1 / second.rows)
+    if np.isinf(first.lowest):
+        spread = 1 / first.rows + 1 / second.rows
     return np.where(
         first.share == second.share, 0.0, (first.share - second.share) / np.sqrt(spread)
     )

@@ -2,6 +2,7 @@
 
 Every metric gets Wilson's interval, on a scale from 0 to 1, at the number of rows that would give
 a plain proportion the metric's variance. For a plain proportion that is Wilson's interval itself.
+A user's own metric has no known scale, and gets the normal interval.
 """
 
 from collections.abc import Sequence
@@ -14,11 +15,11 @@ import polars as pl
 from batcheval.analysis.inference.sample import Classifier, Curve, Sample, variance, widened
 from batcheval.arrays.tally import Array
 from batcheval.counting.counts import Counts
-from batcheval.metrics.confusion import Confusion, selection
+from batcheval.metrics.confusion import Confusion
 from batcheval.metrics.formulas import METRICS
 from batcheval.metrics.ordinal import ordinal_kappa
+from batcheval.metrics.stages import selection
 from batcheval.metrics.statistics import Statistic
-from batcheval.metrics.tables import shown
 
 # Half a row of each outcome, so that a class with no errors so far still adds doubt.
 PADDING = 0.5
@@ -36,7 +37,10 @@ def wilson(share: Array, rows: Array, z: float) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A metric's value, and as `share` of `rows` the proportion that is as certain as it is."""
+    """A metric's value, and as `share` of `rows` the proportion that is as certain as it is.
+
+    With no `lowest` value, `share` is the value without its bias, and `rows` is 1 / its variance.
+    """
 
     value: Array
     share: Array
@@ -50,6 +54,11 @@ class Estimate:
         return share / (2 - share) if self.through_jaccard else share
 
     def interval(self, z: float) -> tuple[Array, Array]:
+        if np.isinf(self.lowest):
+            half = z / np.sqrt(self.rows)
+            return np.minimum(self.share - half, self.value), np.maximum(
+                self.share + half, self.value
+            )
         ends = wilson(self.share, self.rows, z)
         low, high = (
             self.lowest + (1 - self.lowest) * (2 * end / (1 + end) if self.through_jaccard else end)
@@ -68,7 +77,7 @@ class Estimate:
 def estimate(statistic: Statistic, classifier: Classifier) -> Estimate:
     sample, metric = classifier.sample, statistic.metric
     curve = Curve(statistic, classifier)
-    is_f = metric.name[0] == "f" and metric.name[1].isdigit()
+    is_f = metric.is_bounded and metric.name[0] == "f" and metric.name[1].isdigit()
     is_plain = (metric.proportion or is_f) and statistic.kind not in ("macro", "weighted")
     through_jaccard = is_f and is_plain and (curve.per_class or sample.confusion.labels.multilabel)
     result = Estimate(curve.value, curve.value, curve.value, metric.lowest, through_jaccard)
@@ -83,6 +92,8 @@ def estimate(statistic: Statistic, classifier: Classifier) -> Estimate:
         padded = Curve(statistic, classifier.padded(padding)) if padding else curve
         point, bias = padded.value, padded.bias
         spread = variance(padded.gradient, classifier, curve.per_class, padding)
+    if not metric.is_bounded:
+        return replace(result, share=result.value - bias, rows=1 / spread)
     if is_plain:
         trials = (
             Curve(
@@ -114,7 +125,11 @@ def units_of(statistic: Statistic, confusion: Confusion, per_class: bool) -> Arr
     """The units of a statistic that are the rows of the classes table, or of the summary."""
     if statistic.kind != "class":
         return np.arange(confusion.groups.height)
-    chosen = shown(confusion) if per_class else selection("positive", confusion.labels)
+    chosen = (
+        selection("shown", confusion.labels)
+        if per_class
+        else selection("positive", confusion.labels)
+    )
     return np.flatnonzero(confusion.rows.select(chosen).to_series().to_numpy())
 
 

@@ -16,8 +16,9 @@ from batcheval.arrays.tally import Array
 from batcheval.columns import GROUP
 from batcheval.counting.counts import Counts
 from batcheval.errors import InputError, option
-from batcheval.metrics.confusion import Confusion, memberships, selection
+from batcheval.metrics.confusion import Confusion
 from batcheval.metrics.formulas import Outcomes
+from batcheval.metrics.stages import memberships, selection
 from batcheval.metrics.statistics import Statistic
 
 _STEP = 1e-30
@@ -68,9 +69,10 @@ class Sample:
             return (frame[GROUP].cast(pl.Int64) * width + code).to_numpy()
 
         rows, cells = keys(self.confusion.rows), self._cells.drop("amount").with_row_index("cell")
+        outcomes, parts = zip(*memberships(cells.lazy(), self.confusion.labels), strict=True)
         return [
             (outcome, frame["cell"].to_numpy().astype(np.intp), np.searchsorted(rows, keys(frame)))
-            for outcome, frame in memberships(cells, self.confusion.labels)
+            for outcome, frame in zip(outcomes, self.confusion.collect(*parts), strict=True)
         ]
 
     def outcomes(self, amounts: Array) -> Outcomes:
@@ -157,7 +159,11 @@ class Curve:
         return values if self.per_class else np.bincount(self.unit, values, self.units)
 
     def _terms(self, outcomes: Outcomes) -> tuple[Any, ...]:
-        return self.statistic.terms(self._classifier.view(outcomes))
+        outcomes, sample = self._classifier.view(outcomes), self._classifier.sample
+        # A user's own metric may depend on the weights' scale, as a total cost does.
+        if not self.statistic.metric.is_bounded:
+            outcomes = Outcomes(*(own * sample.scale[sample.row_group] for own in outcomes))
+        return self.statistic.terms(outcomes)
 
     def fraction(self, outcomes: Outcomes) -> tuple[Array, Array]:
         return self.statistic.fraction(*map(self.total, self._terms(outcomes)))
@@ -168,7 +174,7 @@ class Curve:
         outcomes = self._classifier.outcomes
         numerator, denominator = self.fraction(outcomes)
         otherwise = np.nan if self.statistic.otherwise is None else self.statistic.otherwise
-        value = np.where(denominator > 0, numerator / denominator, otherwise)
+        value = np.where(denominator != 0, numerator / denominator, otherwise)
         is_scored = (
             outcomes.total if self.per_class else np.bincount(self.unit, outcomes.total, self.units)
         )

@@ -67,7 +67,7 @@ class Sources:
         spec = replace(ledger.spec, optional_slices=options.by, day_first=True)
         if options.truth is not None:
             # Either side may have their columns.
-            spec = replace(spec, options=(options := replace(options, where=None, weight=None)))
+            spec = replace(spec, options=(options := options.but(where=None, weight=None)))
         truth_spec = ReadSpec(options, is_truth=True, ids=True)
         # Of a log that has grown, the new part is the quickest to fail.
         tails = {log.path: log for log in ledger.new.values() if log.span}

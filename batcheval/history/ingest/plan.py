@@ -91,7 +91,7 @@ class Planner:
         unread = self._logs_to_read(old)
         # Any run that has to be counted again is paired with the baselines that it had.
         earlier = self._table("FROM _store.run_baselines", _BASELINES)["baseline"]
-        options = replace(self._options, baseline=tuple({*self._options.baseline, *earlier}))
+        options = self._options.but(baseline=tuple({*self._options.baseline, *earlier}))
         spec = replace(
             self._spec,
             options=options,

@@ -3,7 +3,6 @@
 Any other run keeps its stored counts, and gains those of its new rows.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -153,8 +152,8 @@ class Recount:
         places = {} if old_first else change.growth.beginnings
         holdings = holdings.sort(pl.col("log").replace(places), "log")
         logs = list(filter(None, map(change.ledger.find, holdings["log"].unique().sort())))
-        options = replace(self._spec.options, baseline=baselines)
-        options = replace(options, duplicates="first") if old_first else options
+        options = self._spec.options.but(baseline=baselines)
+        options = options.but(duplicates="first") if old_first else options
         if logs:
             only = holdings.select(pl.col("log").alias(LOG), pl.col(RUN).cast(pl.Categorical))
             self._reading.read(logs, only=only, optional_slices=options.by)

@@ -25,6 +25,11 @@ _MIGRATIONS = {
     1: """
         ALTER TABLE _store.logs ADD COLUMN marks VARCHAR;
         CREATE TABLE _store.witnesses (log UINTEGER, model VARCHAR, run VARCHAR, digest BIGINT);
+        DROP TABLE _store.classes;
+        DROP TABLE _store.slice_summary;
+        DROP TABLE _store.slice_classes;
+        DROP TABLE _store.weekly;
+        DROP TABLE _store.monthly;
         DELETE FROM _store.truth_checksums;
         DELETE FROM _store.facts WHERE name = 'truth';
     """,

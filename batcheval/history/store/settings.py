@@ -12,7 +12,7 @@ from batcheval.labels.vocabulary import Vocabulary
 from batcheval.logs.find.paths import absolute
 from batcheval.logs.find.sources import each, is_path
 from batcheval.logs.values.label_sets import SCORED
-from batcheval.options import DECLARED, Options, parse_keywords
+from batcheval.options import DECLARED, FOR_LOGS, Options, OwnMetric, parse_keywords
 
 Facts = Mapping[str, Any]
 
@@ -21,7 +21,6 @@ _MAY_COME_LATER = ("case", "duplicates", "id", "positive", "sheet", "time_format
 _MAY_GROW = ("by", "labels", "missing", "rename", "threshold")
 # They change how counts are read, not the counts.
 _FOR_READING = ("by", "labels", "positive", "zero_division")
-_FOR_LOGS = ("set", "encoding", "cluster")
 
 
 def portable(path: str, history: Path) -> str:
@@ -37,6 +36,8 @@ def _stored(facts: Facts) -> dict[str, Any]:
     options = dict(facts.get("options", {}))
     if "threshold" in options:
         options["threshold"] = dict(options["threshold"])
+    if "own_metrics" in options:
+        options["own_metrics"] = [OwnMetric(*item) for item in options["own_metrics"]]
     return parse_keywords(options)
 
 
@@ -49,7 +50,7 @@ def to_store(options: Options, history: Path) -> dict[str, Any]:
     kept = {
         name: getattr(options, name)
         for name, about in DECLARED.items()
-        if (about["stored"] or name == "baseline")
+        if (about["stored"] or name in ("baseline", "own_metrics"))
         and name != "truth"
         and getattr(options, name) != getattr(defaults, name)
     }
@@ -126,7 +127,7 @@ def for_reading(facts: Facts, given: Mapping[str, Any], history: Path) -> Option
                 f"A history holds counts, so another {option('truth')} cannot label it. Pass that"
                 " to ingest, with the logs."
             )
-    for name in filter(given.get, _FOR_LOGS):
+    for name in (name for name in FOR_LOGS if name != "truth" and given.get(name)):
         raise InputError(f"{option(name)} applies to logs, and not to a history. Leave it out.")
     for name, value in given.items():
         old = stored.get(name, getattr(Options(), name))

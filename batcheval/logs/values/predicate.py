@@ -1,7 +1,7 @@
 """SQL predicates, for `where` and for gates. DuckDB evaluates them, with no access to files."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -146,6 +146,18 @@ def select(columns: str, table: pl.DataFrame, zone: str = "UTC") -> pl.DataFrame
         cursor.execute(f"SET TimeZone = {literal(zone)}")
         with registered(cursor, "rows", table):
             return pl.DataFrame(cursor.sql(f"SELECT {columns} FROM rows"))
+
+
+def query_frames(
+    query: str, schema: str, frames: Mapping[str, pl.DataFrame], threads: int
+) -> pl.DataFrame:
+    """For a query of our own, on these frames as the tables of a schema."""
+    with duckdb.connect(config=OFFLINE | {"threads": threads, "temp_directory": ""}) as engine:
+        engine.execute(f"CREATE SCHEMA {schema}")
+        for name, frame in frames.items():
+            with registered(engine, "rows", frame):
+                engine.execute(f"CREATE TABLE {schema}.{name} AS FROM rows")
+        return pl.DataFrame(engine.sql(query))
 
 
 def _nested(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """Times in their usual spellings, and the runs that they fall in."""
 
 import re
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -167,7 +166,7 @@ def times_and_runs(
     if seconds.null_count() == len(seconds):
         return times, (names, places)
     rows = seconds.is_not_null().gather(places).arg_true()
-    instants = local_times(column.gather(rows), replace(options, timezone=_FAR_ZONE), day_first)
+    instants = local_times(column.gather(rows), options.but(timezone=_FAR_ZONE), day_first)
     again = _second_passes(times.gather(rows), options.timezone)
     rows = rows.filter(_on_the_wall(again, _FAR_ZONE) == instants)
     # A name for each repeated hour goes after the others.

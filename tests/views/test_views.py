@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 import batcheval as be
+from batcheval.tables import TABLES
 from tests.support import ROOT, assert_same, only, random_log, refused, write
 
 DAYS = ["2026-12-30", "2026-12-31", "2027-01-01", "2027-01-04"]
@@ -41,21 +42,26 @@ def test_runs_are_ordered_by_date_and_otherwise_by_arrival(history):
 
 def test_latest_and_leaderboard(history, evaluation):
     expected = evaluation.pool("country").summary().filter(run=DAYS[-1])
-    assert_same(history.sql("FROM latest"), expected)
+    assert_same(history.sql("FROM latest").drop("time"), expected)
     board = history.sql("SELECT model, rank, lift FROM leaderboard WHERE run = ?", [DAYS[-1]])
     assert board.rows() == [("b", 1, expected["mcc"][1]), ("a", 2, expected["mcc"][0])]
 
 
 def test_slices(history, evaluation):
     for view, table in (("summary", evaluation.summary()), ("classes", evaluation.classes())):
-        found = history.sql(f"FROM slice_{view}").drop("slice").rename({"value": "country"})
+        found = (
+            history.sql(f"FROM slice_{view}")
+            .drop("time")
+            .drop("slice")
+            .rename({"value": "country"})
+        )
         assert_same(found, table)
 
 
 def test_periods_come_from_summed_counts(history):
     for view, every in (("weekly", "week"), ("monthly", "month")):
         expected = be.evaluate(LOG.rename({"run": "day"}), time="day", every=every, positive="fox")
-        assert_same(history.sql(f"FROM {view}"), expected.summary())
+        assert_same(history.sql(f"FROM {view}").drop("time"), expected.summary())
 
 
 def test_changes(history):
@@ -79,12 +85,69 @@ def test_confusions_and_class_mix(history):
 
 def test_findings_and_scores_equal_the_python_tables(history, evaluation):
     overall = evaluation.pool("country")
-    assert_same(history.sql("FROM findings"), evaluation.findings().drop("country"))
-    assert_same(history.sql("FROM auc").drop("roc_auc_error"), overall.auc())
-    assert_same(history.sql("FROM calibration"), overall.calibration())
-    assert_same(history.sql("FROM thresholds"), overall.thresholds())
+    assert_same(history.sql("FROM findings").drop("time"), evaluation.findings().drop("country"))
+    assert_same(history.sql("FROM auc").drop("time").drop("roc_auc_error"), overall.auc())
+    assert_same(history.sql("FROM calibration").drop("time"), overall.calibration())
+    assert_same(history.sql("FROM thresholds").drop("time"), overall.thresholds())
     stored = be.evaluate(history).pool("run").thresholds(maximize="f1")
     assert_same(stored, overall.pool("run").thresholds(maximize="f1"))
+
+
+def test_every_view_is_a_listed_table_with_the_time_of_its_run(history):
+    assert sorted(TABLES) == VIEWS
+    for view in VIEWS:
+        rows = history.sql(f"FROM {view}")
+        assert (rows["time"].dt.to_string("%F") == rows["run"]).all(), view
+
+
+@pytest.mark.parametrize("name", sorted(TABLES.keys() - {"counts", "findings"}))
+def test_every_view_is_a_method_and_a_flag(history, name, cli):
+    by = ["country"] if name.startswith("slice_") else []
+    baseline = ["a"] if name == "comparison" else []
+    view = history.sql(f"FROM {name}")
+    logs = be.evaluate(LOG, **OPTIONS | {"by": by, "baseline": baseline})
+    for evaluation in (be.evaluate(history, by=by, baseline=baseline), logs):
+        table = getattr(evaluation, TABLES[name].method)()
+        shared = [it for it in table.columns if it not in ("sources", "ingested_at")]
+        assert {*view.columns} - {*table.columns} <= {"time", "roc_auc_error"}
+        assert_same(table[shared], view[shared])
+    flags = [*(f"--by={it}" for it in by), *(f"--baseline={it}" for it in baseline)]
+    assert cli("score", history.path, "--table", name, *flags, "-o", "t.parquet").status == 0
+    assert_same(pl.read_parquet("t.parquet")[shared], view[shared])
+
+
+@pytest.mark.parametrize("zero_division", ["0", "1", "skip"])
+@pytest.mark.parametrize(
+    "more", [{}, {"weight": "w", "labels": ["0", "x"]}, {"label_separator": "."}]
+)
+def test_roll_ups_in_sql_equal_the_metrics_of_summed_counts(zero_division, more):
+    log = random_log(rows=9, runs=[*DAYS, "2027-02-02"], classes=["0", "1", "2", "1.2", "3", "4"])
+    log = log.with_columns(
+        y_true=pl.when((pl.col("run") < "2027-02") & (pl.col("w") > 0.5)).then("y_true"),
+        y_pred=pl.when(pl.col("w") < 2.7).then("y_pred"),
+    )
+    options = more | {"zero_division": zero_division}
+    sliced = be.evaluate(log, by="country", **options)
+    for view, every in (("weekly", "week"), ("monthly", "month")):
+        expected = be.evaluate(log.rename({"run": "day"}), time="day", every=every, **options)
+        assert_same(getattr(sliced, view)().drop("time"), expected.summary())
+    for table in ("summary", "classes"):
+        found = getattr(sliced, f"slice_{table}")().drop("slice", "time")
+        assert_same(found.rename({"value": "country"}), getattr(sliced, table)())
+
+
+def test_a_table_that_would_be_empty_says_what_it_needs():
+    plain = be.evaluate(random_log(runs=["v1"]))
+    with refused("needs slices", "`by=`"):
+        plain.slice_summary()
+    with refused("named by date"):
+        plain.weekly()
+
+
+def test_a_slice_may_be_called_time():
+    history = be.History("history.duckdb")
+    history.ingest(LOG.rename({"country": "time"}), by="time")
+    assert set(history.sql("SELECT time FROM counts")["time"]) == {"de", "fr", "us"}
 
 
 def test_macros_are_the_same_formulas(history):
@@ -112,12 +175,12 @@ def test_a_stored_auc_is_within_its_bound_even_where_scores_crowd(spread):
 
 PLAIN_CLIENT = """
 import duckdb, json, sys
+from polars.testing import assert_frame_equal
 path, views = sys.argv[1], sys.argv[2:]
 direct, other = duckdb.connect(path, read_only=True), duckdb.connect()
 other.execute(f"ATTACH '{path}' AS other (READ_ONLY)")
 for view in views:
-    rows = direct.execute(f"FROM {view}").fetchall()
-    assert rows == other.execute(f"FROM other.{view}").fetchall()
+    assert_frame_equal(direct.sql(f"FROM {view}").pl(), other.sql(f"FROM other.{view}").pl())
 assert other.execute("SELECT other.f1(1, 1, 1)").fetchall() == [(0.5,)]
 assert "batcheval" not in sys.modules
 query = '''SELECT table_name, column_name FROM duckdb_columns()
@@ -183,7 +246,9 @@ def test_names_with_sql_in_them_stay_text():
     log = {"model": [name], "run": [name], name: [name], "y_true": [name], "y_pred": [name]}
     history = be.History(write("it's here/.keep", "").replace(".keep", "a'b.duckdb"))
     history.ingest(log, by=name, baseline=name, positive=name)
-    assert history.sql("FROM counts").rows(named=True) == [dict.fromkeys(log, name) | {"n": 1}]
+    assert history.sql("FROM counts").rows(named=True) == [
+        dict.fromkeys(log, name) | {"n": 1, "time": None}
+    ]
     assert be.evaluate(history, by=name).summary()[name].item() == name
     assert history.forget(model=name).height == 1
 

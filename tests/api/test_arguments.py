@@ -39,7 +39,7 @@ def test_that_interval_keeps_to_the_metrics_range_and_needs_two_runs():
     ("method", "arguments", "named"),
     [
         *((name, {"confidence": 0.9}, "confidence") for name in ("summary", "classes", "auc")),
-        *((name, {"intervals": "false"}, "intervals") for name in ("summary", "leaderboard")),
+        *((name, {"intervals": "false"}, "intervals") for name in ("summary", "overview")),
         *((name, {"metrics": {"f1": 1}}, "metrics") for name in ("baselines", "compare", "auc")),
         ("summary", {"across_runs": "no"}, "across_runs"),
         ("compare", {"per_class": "false"}, "per_class"),
@@ -50,7 +50,7 @@ def test_that_interval_keeps_to_the_metrics_range_and_needs_two_runs():
         ("thresholds", {"fp_cost": "dear", "fn_cost": 1}, "fp_cost"),
         ("calibration", {"bins": True}, "bins"),
         ("reweight", {"prevalence": ["1=0.1", "1=0.2"]}, "prevalence"),
-        ("leaderboard", {"width": "wide"}, "width"),
+        ("overview", {"width": "wide"}, "width"),
         ("classification_report", {"digits": -1}, "digits"),
         ("report", {"path": 1}, "path"),
         ("check", {"require": True}, "require"),

@@ -1,4 +1,4 @@
-"""Counts added up over weeks, months, and the seven days before each run."""
+"""Counts added up over the seven days before each run."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -10,17 +10,6 @@ from batcheval.counting.counts import Counts, merged
 from batcheval.labels.order import in_natural_order
 
 _WEEK = timedelta(days=7)
-
-
-def calendar(dates: pl.DataFrame, length: str) -> pl.DataFrame:
-    """Each `run`, and the week or month that its `time` lies in, named by its first day."""
-    return dates.select("run", period=pl.col("time").dt.truncate(length).dt.to_string("%Y-%m-%d"))
-
-
-def by_period(counts: Counts, periods: pl.DataFrame) -> Counts:
-    names = in_natural_order(periods["period"].cast(pl.Categorical))
-    cells = counts.cells.join(_as_in(counts, periods.with_columns(names)), on="run")
-    return replace(counts, cells=merged(cells.with_columns(run="period").drop("period")))
 
 
 def weeks_with(dates: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:

@@ -27,8 +27,8 @@ def test_a_live_log_waits_wherever_it_rests(history, form):
         history.ingest(write("live.txt", text[:end]), dry_run=end % 14 != 12, **options)
     history.ingest(write("live.txt", text), **options)
     expected = be.evaluate("live.txt", **options)
-    assert_same(history.sql("FROM counts"), expected.counts())
-    assert_same(history.sql("FROM auc").drop("roc_auc_error"), expected.auc())
+    assert_same(history.sql("FROM counts").drop("time"), expected.counts())
+    assert_same(history.sql("FROM auc").drop("time").drop("roc_auc_error"), expected.auc())
 
 
 @pytest.mark.parametrize("blank", [b"", b"\n", b"\xef\xbb\xbf", gzip.compress(b"")])

@@ -23,10 +23,10 @@ def sizes(history):
 
 def assert_views_equal(history, source, **options):
     evaluation = be.evaluate(source, **options)
-    assert_same(history.sql("FROM counts"), evaluation.counts())
+    assert_same(history.sql("FROM counts").drop("time"), evaluation.counts())
     overall = evaluation.pool(options.get("by", ()))
     for view in ("classes", "summary", "baselines"):
-        assert_same(history.sql(f"FROM {view}"), getattr(overall, view)())
+        assert_same(history.sql(f"FROM {view}").drop("time"), getattr(overall, view)())
     assert_same(be.evaluate(history).summary(), overall.summary())
 
 
@@ -192,7 +192,7 @@ def test_late_labels_rescore_a_run_while_its_logs_are_there(history, keys):
     assert len(history.ingest("logs").rescored) == 4
     assert_views_equal(history, "logs", truth="truth.csv")
     expected = be.evaluate("logs", truth="truth.csv", baseline="a").compare()
-    assert_same(history.sql("FROM comparison"), expected)
+    assert_same(history.sql("FROM comparison").drop("time"), expected)
 
     os.remove("logs/r1.parquet")
     write("truth.csv", truth)
@@ -243,7 +243,7 @@ def test_models_are_paired_even_if_they_arrive_on_different_nights(history, orde
     options = {"baseline": "a", "by": "country"}
     expected = be.evaluate(log, weight="w", **options)
     assert_same(be.evaluate(history, **options).compare(), expected.compare())
-    assert_same(history.sql("FROM comparison"), expected.pool("country").compare())
+    assert_same(history.sql("FROM comparison").drop("time"), expected.pool("country").compare())
 
 
 def test_multilabel_logs_have_a_history_too(history):

@@ -1,9 +1,61 @@
-"""What each column of a view means."""
+"""Every public table, listed once. Each is a method of Evaluation, a `--table` and a view."""
 
-from batcheval.metrics.formulas import METRICS, SCORE_METRICS
-from batcheval.metrics.statistics import AVERAGES
+from typing import NamedTuple
 
-_COLUMNS = {
+
+class Table(NamedTuple):
+    name: str
+    # The keywords of its method, which are also flags of `score`.
+    takes: tuple[str, ...] = ()
+    # Whether a gate can test it, and whether it comes from scores.
+    is_gated: bool = False
+    needs_scores: bool = False
+
+    @property
+    def method(self) -> str:
+        return "compare" if self.name == "comparison" else self.name
+
+    @property
+    def query(self) -> str:
+        """Its view. The first two lines give its grain, and the question that it answers."""
+        from importlib.resources import files
+
+        return files("batcheval.queries").joinpath(f"{self.name}.sql").read_text("utf-8")
+
+    @property
+    def about(self) -> str:
+        return " ".join(line.removeprefix("-- ") for line in self.query.splitlines()[:2])
+
+
+_GOAL = ("maximize", "subject_to", "fp_cost", "fn_cost")
+# Given only flags, `score` prints the first that takes them.
+_ALL = (
+    Table("summary", ("metrics", "intervals", "across_runs"), is_gated=True),
+    Table("classes", ("metrics", "intervals"), is_gated=True),
+    Table("comparison", ("metrics", "across_runs"), is_gated=True),
+    Table("baselines", ("metrics",), is_gated=True),
+    Table("counts", is_gated=True),
+    Table("findings", is_gated=True),
+    Table("auc", ("metrics", "intervals"), is_gated=True, needs_scores=True),
+    Table("thresholds", ("metrics", "points", *_GOAL), needs_scores=True),
+    Table("calibration", ("bins",), is_gated=True, needs_scores=True),
+    # These are defined by their queries, in an evaluation as in a history.
+    Table("runs"),
+    Table("latest"),
+    Table("leaderboard"),
+    Table("changes"),
+    Table("top_confusions"),
+    Table("class_mix"),
+    Table("slice_summary"),
+    Table("slice_classes"),
+    Table("weekly"),
+    Table("monthly"),
+)
+TABLES = {table.name: table for table in _ALL}
+GATED = tuple(table.name for table in _ALL if table.is_gated)
+
+# By column, or by table and column. Metrics say what they mean themselves.
+COLUMN_MEANINGS = {
     "model": "The model.",
     "run": "The run.",
     "slice": "The name of a slice column.",
@@ -66,19 +118,8 @@ _COLUMNS = {
     ("counts", "n"): "The rows in the cell.",
     ("slice_summary", "value"): "The slice column's value.",
     ("slice_classes", "value"): "The slice column's value.",
+    ("weekly", "time"): "The start of the week.",
+    ("monthly", "time"): "The start of the month.",
     ("weekly", "run"): "The week's Monday.",
     ("monthly", "run"): "The month's first day.",
 }
-
-
-def describe(column: str, view: str = "") -> str:
-    if known := _COLUMNS.get((view, column)) or _COLUMNS.get(column) or SCORE_METRICS.get(column):
-        return known
-    if metric := METRICS.get(column):
-        return f"{metric.meaning} Null where {metric.undefined}."
-    if column.endswith("_lift"):
-        return f"{column.removesuffix('_lift')}, minus the best dummy's."
-    prefix, _, rest = column.partition("_")
-    if prefix == "dummy":
-        return f"The {rest} of a model that gives every row the prevalence as its score."
-    return f"{METRICS[rest].meaning} {AVERAGES[prefix]}"

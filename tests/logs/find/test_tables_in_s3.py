@@ -1,7 +1,7 @@
 import pytest
 
 import batcheval as be
-from tests.logs.test_s3 import s3  # noqa: F401
+from tests.logs.find.test_s3 import s3  # noqa: F401
 from tests.support import cells, refused
 
 

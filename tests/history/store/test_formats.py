@@ -64,7 +64,10 @@ def assert_holds(history, days):
     overall, stored = expected.pool("country"), be.evaluate(history, **window)
     assert_same(stored.compare(), overall.compare(), rel_tol=1e-6)
     assert_same(stored.auc().drop("roc_auc_error"), overall.auc())
-    assert_same(history.sql("FROM classes WHERE run <= '2027-01-03'"), overall.classes())
+    assert_same(
+        history.sql("FROM classes WHERE run <= '2027-01-03'").drop("time", strict=False),
+        overall.classes(),
+    )
     assert history.sql("SELECT DISTINCT run FROM runs WHERE stale").item() == "2027-01-04"
 
 

@@ -1,12 +1,15 @@
-"""Which runs speak for a model now. Times are those on the wall in the evaluation's zone."""
+"""The order of runs, and which speak for a model now.
+
+Times are those on the wall in the evaluation's zone.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 import polars as pl
 
-from batcheval.analysis.overview import only_runs
-from batcheval.logs.values.times import PERIOD_LENGTHS, date_of, now
+from batcheval.labels.order import sort_key
+from batcheval.logs.values.times import LOCAL, PERIOD_LENGTHS, date_of, now
 from batcheval.options import Options
 
 # Each model's last run, and that run's time if it is known.
@@ -16,6 +19,50 @@ LastRuns = Mapping[str | None, tuple[str | None, datetime | None]]
 _ZONE_ALLOWANCE = timedelta(hours=14)
 # A run is cut short if it has under this share of the median labelled rows of so many before it.
 _LEAST_SHARE, _USUAL_RUNS = 0.5, 7
+
+
+def only_runs(table: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
+    """The rows of these pairs of model and run."""
+    wanted = runs.select(
+        pl.col(key).cast(pl.String).cast(table.schema[key], strict=False)
+        for key in ("model", "run")
+    )
+    return table.join(
+        wanted, on=["model", "run"], how="semi", nulls_equal=True, maintain_order="left"
+    )
+
+
+def times_of(runs: pl.Series) -> pl.Series:
+    """The time that each run's name spells, if it does."""
+    names = runs.cast(pl.String)
+    times = {name: time for name in names.unique() if (time := date_of(name))}
+    return names.replace_strict(times, default=None, return_dtype=LOCAL).alias("time")
+
+
+def run_status(runs: pl.DataFrame, zone: str) -> pl.DataFrame:
+    """From each model's runs, with `n` and the number of their `arrival`: the same, in order.
+
+    Runs go by date where the name is one. Others come first, in the order of their arrival. Adds
+    their `position` and `time`, each model's `previous_run` with labels, and `is_latest`.
+    """
+    names = runs.group_by("run").agg(pl.min("arrival"))
+    names = names.with_columns(times_of(names["run"]), key=sort_key(names["run"]))
+    time, position, has_labels = pl.col("time"), pl.col("position"), pl.col("n") > 0
+    names = names.sort(
+        pl.col("run").is_not_null(), time, pl.when(time.is_null()).then("arrival"), "key"
+    )
+    names = names.select("run", time, position=pl.int_range(1, pl.len() + 1))
+    runs = runs.join(names, on="run", nulls_equal=True)
+    runs = runs.sort(position, sort_key(runs["model"]))
+    is_due = (time <= future_starts(zone)).fill_null(True)
+    tests = (has_labels & is_due, is_due, has_labels, pl.lit(True))
+    latest = pl.coalesce(pl.when(test).then(position).max() for test in tests).over("model")
+    previous = pl.when(has_labels).then("run").shift().forward_fill().over("model")
+    return runs.with_columns(previous_run=previous, is_latest=position == latest)
+
+
+def order_of(status: pl.DataFrame) -> list[str]:
+    return status["run"].drop_nulls().unique(maintain_order=True).to_list()
 
 
 def future_starts(zone: str) -> datetime:

@@ -1,0 +1,1 @@
+"""The tables that SQL defines, and the frames that their queries read."""
