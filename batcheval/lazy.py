@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["duckdb", "np", "pa"]
+__all__ = ["duckdb", "np", "pa", "special"]
 
 
 class _Later:
@@ -10,7 +10,7 @@ class _Later:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        value = vars(self)[name] = getattr(__import__(self._module), name)
+        value = vars(self)[name] = getattr(__import__(self._module, fromlist=[name]), name)
         return value
 
 
@@ -18,5 +18,7 @@ if TYPE_CHECKING:
     import duckdb
     import numpy as np
     import pyarrow as pa
+    from scipy import special
 else:
     duckdb, np, pa = _Later("duckdb"), _Later("numpy"), _Later("pyarrow")
+    special = _Later("scipy.special")

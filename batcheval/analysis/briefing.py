@@ -9,7 +9,7 @@ import polars as pl
 
 from batcheval.analysis.baselines import dummies_for
 from batcheval.analysis.curves import auc, thresholds
-from batcheval.analysis.curves.scores import Scored, Scores
+from batcheval.analysis.curves.scores import Scored, ScoreSource
 from batcheval.analysis.gates import Checked
 from batcheval.analysis.inference import comparison
 from batcheval.analysis.inference.intervals import with_intervals
@@ -46,7 +46,7 @@ class Curves(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Briefing:
     overview: Overview
-    scores: Scores | None
+    scores: ScoreSource | None
     options: Options
     columns: dict[str, list[str]]
     checked: Checked | None
@@ -188,11 +188,11 @@ def _is_among(key: str, names: Sequence[str | None]) -> pl.Expr:
 
 @dataclass(frozen=True)
 class _OfClasses:
-    scores: Scores
+    scores: ScoreSource
     names: list[str]
 
     def parts(self, groups: pl.DataFrame) -> Iterator[Scored]:
         return (part for part in self.scores.parts(groups) if part.name in self.names)
 
-    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> Scores:
+    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> ScoreSource:
         return replace(self, scores=self.scores.after(step, keys, before, after))

@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from batcheval.columns import RUN
+from batcheval.counting.counts import Counts, as_text
 from batcheval.labels.order import sort_key
 from batcheval.logs.values.times import LOCAL, PERIOD_LENGTHS, date_of, now
 from batcheval.options import Options
@@ -19,6 +21,16 @@ LastRuns = Mapping[str | None, tuple[str | None, datetime | None]]
 _ZONE_ALLOWANCE = timedelta(hours=14)
 # A run is cut short if it has under this share of the median labelled rows of so many before it.
 _LEAST_SHARE, _USUAL_RUNS = 0.5, 7
+_NO_HISTORY = pl.DataFrame(
+    schema={
+        "model": pl.String,
+        "run": pl.String,
+        "sources": pl.List(pl.String),
+        "arrival": pl.Int64,
+        "ingested_at": pl.Datetime("us"),
+        "stale": pl.Boolean,
+    }
+)
 
 
 def only_runs(table: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
@@ -59,6 +71,17 @@ def run_status(runs: pl.DataFrame, zone: str) -> pl.DataFrame:
     latest = pl.coalesce(pl.when(test).then(position).max() for test in tests).over("model")
     previous = pl.when(has_labels).then("run").shift().forward_fill().over("model")
     return runs.with_columns(previous_run=previous, is_latest=position == latest)
+
+
+def status_of(counts: Counts, history_runs: pl.DataFrame | None, zone: str) -> pl.DataFrame:
+    """The `run_status` of the runs in these counts, with what their history knows of them."""
+    n = pl.col("n")
+    runs = counts.cells.group_by(RUN).agg(
+        n.filter(pl.col("y_true").is_not_null()).sum(), rows=n.sum()
+    )
+    known = _NO_HISTORY if history_runs is None else history_runs.select(_NO_HISTORY.columns)
+    runs = as_text(runs).join(known, on=RUN, how="left", nulls_equal=True)
+    return run_status(runs.with_columns(pl.col("stale").fill_null(False)), zone)
 
 
 def order_of(status: pl.DataFrame) -> list[str]:

@@ -22,11 +22,10 @@ from batcheval.analysis.runs import (
     last_runs,
     only_runs,
     order_of,
-    run_status,
+    status_of,
 )
 from batcheval.api import arguments
 from batcheval.api.arguments import is_on, metric_names
-from batcheval.columns import RUN
 from batcheval.counting.counts import Counts, as_text
 from batcheval.errors import InputError, option
 from batcheval.logs.find.sources import each
@@ -57,18 +56,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from batcheval.analysis.briefing import Briefing
-    from batcheval.analysis.curves.scores import Scores
-
-_NO_HISTORY = pl.DataFrame(
-    schema={
-        "model": pl.String,
-        "run": pl.String,
-        "sources": pl.List(pl.String),
-        "arrival": pl.Int64,
-        "ingested_at": pl.Datetime("us"),
-        "stale": pl.Boolean,
-    }
-)
+    from batcheval.analysis.curves.scores import ScoreSource
 
 
 class Evaluation:
@@ -79,7 +67,7 @@ class Evaluation:
         counts: Counts,
         options: Options,
         columns: dict[str, list[str]],
-        scores: Scores | None = None,
+        scores: ScoreSource | None = None,
         history_runs: pl.DataFrame | None = None,
     ) -> None:
         self._counts, self._options = counts, options
@@ -353,16 +341,7 @@ class Evaluation:
 
     @cached_property
     def _status(self) -> pl.DataFrame:
-        """The `run_status` of the runs that are here, with what a history knows of them."""
-        n = pl.col("n")
-        runs = self._counts.cells.group_by(RUN).agg(
-            n.filter(pl.col("y_true").is_not_null()).sum(), rows=n.sum()
-        )
-        known = _NO_HISTORY if self._runs is None else self._runs.select(_NO_HISTORY.columns)
-        runs = as_text(runs).join(known, on=RUN, how="left", nulls_equal=True)
-        return run_status(
-            runs.with_columns(pl.col("stale").fill_null(False)), self._options.timezone
-        )
+        return status_of(self._counts, self._runs, self._options.timezone)
 
     def _view(self, name: str) -> pl.DataFrame:
         from batcheval.views.in_memory import view
@@ -409,7 +388,7 @@ class Evaluation:
 
         return with_intervals(table, self._counts, self._confusion, statistics, level)
 
-    def _scored(self, table: str) -> tuple[Scores, Confusion]:
+    def _scored(self, table: str) -> tuple[ScoreSource, Confusion]:
         if self._scores is None:
             raise InputError(
                 f"The {table} table needs scores. Name their column with {option('y_score')}."

@@ -23,6 +23,11 @@ def leave_out(given: dict[str, Any], names: Iterable[str], where: str) -> None:
         given.pop(name, None)
 
 
+def leave_out_unused_confidence(given: dict[str, Any], gates: Iterable[Any]) -> None:
+    if not any(gate.uses_confidence for gate in gates):
+        leave_out(given, ["confidence"], "without a gate on intervals or comparisons")
+
+
 def drop_configured(given: dict[str, Any], *names: str) -> None:
     """For flags that are refused further on if they were typed."""
     for name in names:

@@ -36,8 +36,7 @@ def ingest(
     """Add what is new in the logs to a history, then test any configured gates."""
     options = flags.given(given)
     gates = configured_gates()
-    if not any(gate.uses_confidence for gate in gates):
-        applying.leave_out(options, ["confidence"], "without a gate on intervals or comparisons")
+    applying.leave_out_unused_confidence(options, gates)
     kept, confidence = batcheval.History(history), options.pop("confidence", None)
     # A first ingest is a backfill, whose old runs are nothing to raise an alarm about.
     is_first = not kept.path.exists()

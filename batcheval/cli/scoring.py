@@ -195,8 +195,7 @@ def check(source: tuple[str, ...], **given: Any) -> None:
     options = flags.given(given)
     format, output = _destination(source, options)
     gates = _gates(options)
-    if not any(gate.uses_confidence for gate in gates):
-        applying.leave_out(options, ["confidence"], "without a gate on intervals or comparisons")
+    applying.leave_out_unused_confidence(options, gates)
     if not any(gate.table == "comparison" for gate in gates):
         applying.leave_out(options, ["baseline"], "without a gate on the comparison table")
     printing.show_gates(_evaluate(source, options).check(*gates), format, output)

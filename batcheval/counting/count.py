@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-import polars as pl
-
 from batcheval.arrays.codes import distinct
 from batcheval.counting.collectors.scores import Scores
 from batcheval.counting.collectors.sources import Layouts
@@ -53,7 +51,8 @@ def count(source: object, options: Options) -> Counted:
         )
     if doubt := unused_thresholds(raw, options):
         raise InputError(doubt)
-    raw = _in_window(raw, options)
+    if options.since or options.until:
+        raw = raw.within(runs_in_window(distinct(raw.cells["run"]).to_list(), options))
     labels = raw.vocabulary().settle(options)
     announce_unused_renames(labels.spellings, options)
     check_labels(raw, labels)
@@ -97,11 +96,3 @@ def unused_thresholds(raw: RawCounts, options: Options) -> str | None:
         known = listing(sorted(models))
         return f"{option('threshold')} names {listing(unknown)}, but the logs' models are {known}."
     return None
-
-
-def _in_window(raw: RawCounts, options: Options) -> RawCounts:
-    if not (options.since or options.until):
-        return raw
-    is_kept = pl.col("run").is_in(runs_in_window(distinct(raw.cells["run"]).to_list(), options))
-    pairs = None if raw.pairs is None else raw.pairs.filter(is_kept)
-    return replace(raw, cells=raw.cells.filter(is_kept), pairs=pairs)

@@ -1,7 +1,7 @@
 """What a scan has counted, with one name for each key but with labels still as written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -33,11 +33,28 @@ class RawCounts:
     pairs: pl.DataFrame | None
     roles: set[Roles]
     truth_roles: set[Roles]
+    # The runs within `since` and `until`, if either was given.
+    window: list[str] | None = None
 
     def frame(self, kind: type[FrameCollector]) -> pl.DataFrame | None:
-        """The result of any other collector, with its keys named as those of the cells are."""
-        frame = self.collected[kind].result()
-        return None if frame is None else self.job.spec.key_names.applied(frame)
+        """What any other collector has: named as the cells are, of the same runs, and reduced."""
+        if (frame := self.collected.frame(kind, self.job.spec.key_names)) is None:
+            return None
+        return self.collected[kind].reduce(self._in_window(frame))
+
+    def within(self, runs: list[str]) -> RawCounts:
+        raw = replace(self, window=runs)
+        pairs = None if self.pairs is None else raw._in_window(self.pairs)
+        return replace(raw, cells=raw._in_window(self.cells), pairs=pairs)
+
+    def _in_window(self, frame: pl.DataFrame) -> pl.DataFrame:
+        is_whole = self.window is None or "run" not in frame.columns
+        return frame if is_whole else frame.filter(pl.col("run").is_in(self.window or []))
+
+    @property
+    def _clashes(self) -> pl.DataFrame | None:
+        """Of all runs, since one example stands for all that clash in the same way."""
+        return self.collected.frame(Clashes, self.job.spec.key_names)
 
     def columns(self) -> dict[str, list[str]]:
         """The columns that played each role, in any log."""
@@ -48,7 +65,7 @@ class RawCounts:
         return {role: sorted(used[role]) for role in _ROLES if role in used}
 
     def vocabulary(self) -> Vocabulary:
-        clashes = self.frame(Clashes)
+        clashes = self._clashes
         also_true = [] if clashes is None else [clashes["first"], clashes["second"]]
         roles = self.roles | self.truth_roles
         return Vocabulary.of(self.cells, also_true, roles, self.job.spec.options)
@@ -57,7 +74,7 @@ class RawCounts:
         """Refuses labels that conflict: two codings of two classes, or two truths for one id."""
         check_stops(labels)
         check_codings(self.cells, labels)
-        if (clashes := self.frame(Clashes)) is None:
+        if (clashes := self._clashes) is None:
             return
         first, second = labels.apply([clashes["first"], clashes["second"]])
         for example in clashes.filter(first != second).head(1).iter_rows(named=True):

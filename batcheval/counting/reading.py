@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import polars as pl
@@ -117,12 +117,7 @@ class Reading:
         cells = self.named(found[Cells], self.job.spec.keys)
         self.job.spec.key_names.announce_stops(self._first_names)
         job = self.job.with_spec(**changes)
-        spec = job.spec
-
-        def result(kind: type[FrameCollector]) -> pl.DataFrame | None:
-            frame = found[kind].result()
-            return None if frame is None else spec.key_names.applied(frame)
-
+        spec, result = job.spec, partial(found.frame, names=job.spec.key_names)
         pairs = result(Pairs)
         assert cells is not None
         if spec.only is not None:

@@ -16,14 +16,14 @@ from batcheval.logs.values.times import runs_in_window
 from batcheval.options import Options
 
 if TYPE_CHECKING:
-    from batcheval.analysis.curves.scores import Scores
+    from batcheval.analysis.curves.scores import ScoreSource
 
 
 class Loaded(NamedTuple):
     counts: Counts
     options: Options
     columns: dict[str, list[str]]
-    scores: Scores | None
+    scores: ScoreSource | None
     # The `run_status` of all its runs, whatever the window.
     runs: pl.DataFrame
 

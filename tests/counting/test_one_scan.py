@@ -8,7 +8,12 @@ import polars as pl
 import pytest
 
 import batcheval as be
+from batcheval.counting.collectors import stages
+from batcheval.counting.collectors.base import FrameCollector
+from batcheval.counting.count import count
+from batcheval.counting.matching import match
 from batcheval.logs.opened import Opened
+from batcheval.options import Options, parse_keywords
 from tests.net.sizes import sized
 from tests.support import assert_same, random_log, write
 
@@ -80,3 +85,19 @@ def test_an_evaluation_is_a_snapshot(reads, sizes, tmp_path, monkeypatch):
         assert any(temporary.iterdir()) == (sizes == "spilled")
     del evaluation
     assert not any(temporary.iterdir())
+
+
+class Heaviest(FrameCollector):
+    def add(self, batch):
+        self.keep(pl.DataFrame(map(batch.column, ("run", "weight"))))
+
+    def reduce(self, frame):
+        return frame.group_by("run").max()
+
+
+@pytest.mark.parametrize("options", JOBS)
+def test_a_new_collector_needs_only_add_and_reduce(reads, options, monkeypatch):
+    for module in (stages, match):
+        monkeypatch.setattr(module, "WHEN_READY", (*module.WHEN_READY, Heaviest))
+    raw = count("logs", Options(**parse_keywords(options | {"since": "2027-01-02"}))).raw
+    assert raw.frame(Heaviest).rows() == [("2027-01-02", LOG.filter(day="2027-01-02")["w"].max())]

@@ -10,7 +10,7 @@ import polars as pl
 from batcheval.analysis.curves import histograms
 from batcheval.analysis.curves.histograms import OUTSIDE, UNSCORED
 from batcheval.analysis.curves.ranking import Ranking, Side, rank
-from batcheval.analysis.curves.scores import Scored, Scores
+from batcheval.analysis.curves.scores import Scored, ScoreSource
 from batcheval.analysis.inference.intervals import wilson, z_of
 from batcheval.arrays.tally import Array, run_starts
 from batcheval.columns import named
@@ -50,7 +50,7 @@ def every_group_and_class(confusion: Confusion) -> pl.DataFrame:
 
 @np.errstate(all="ignore")
 def auc(
-    scores: Scores,
+    scores: ScoreSource,
     confusion: Confusion,
     wanted: Sequence[Any],
     confidence: float | None,
@@ -176,7 +176,7 @@ def _delong(ranking: Ranking, area: Array, z: float, threads: int) -> dict[str, 
     return {"roc_auc_low": low.clip(0, area), "roc_auc_high": high.clip(area, 1)}
 
 
-def calibration(scores: Scores, confusion: Confusion, bins: int, threads: int) -> pl.DataFrame:
+def calibration(scores: ScoreSource, confusion: Confusion, bins: int, threads: int) -> pl.DataFrame:
     """One row a group, class and bin with rows in it.
 
     `ece` is that of the whole group and class.

@@ -13,7 +13,7 @@ from batcheval.arrays import disk
 from batcheval.arrays.tally import Array, look_up
 from batcheval.arrays.threads import in_order
 from batcheval.columns import AMOUNTS, LOG, RUN, SCORE, named, private
-from batcheval.counting.collectors import scores as collectors
+from batcheval.counting.collectors.scores import Scores
 from batcheval.counting.counts import Counts, merged, pooled
 from batcheval.counting.raw import RawCounts
 from batcheval.counting.score_kinds import check_score
@@ -53,11 +53,11 @@ class Scored(NamedTuple):
     errors: pl.DataFrame | None = None
 
 
-class Scores(Protocol):
+class ScoreSource(Protocol):
     def parts(self, groups: pl.DataFrame) -> Iterator[Scored]:
         """`groups` has the keys of the wanted groups, and a group is its row number."""
 
-    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> Scores:
+    def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> ScoreSource:
         """The scores after the counts were pooled over these keys, lost these runs, or were
         reweighted."""
 
@@ -74,7 +74,7 @@ class LogScores:
     @classmethod
     def of(cls, raw: RawCounts, counts: Counts) -> LogScores:
         strata = _strata(counts).drop("n").with_columns(pl.lit(1.0).alias(_FACTOR))
-        return cls(raw.job.spec, raw.collected[collectors.Scores].result(), counts, strata)
+        return cls(raw.job.spec, raw.collected[Scores].result(), counts, strata)
 
     def after(self, step: str, keys: Sequence[str], before: Counts, after: Counts) -> LogScores:
         if step == "drop runs":

@@ -9,7 +9,7 @@ import polars as pl
 
 from batcheval.analysis.curves.auc import class_column, every_group_and_class, keys_of, with_keys
 from batcheval.analysis.curves.ranking import Ranking, Side, rank
-from batcheval.analysis.curves.scores import Scores
+from batcheval.analysis.curves.scores import ScoreSource
 from batcheval.arrays.tally import Array, run_starts
 from batcheval.arrays.threads import each
 from batcheval.errors import InputError, option
@@ -73,7 +73,7 @@ class Goal:
 
 
 def thresholds(
-    scores: Scores,
+    scores: ScoreSource,
     confusion: Confusion,
     metrics: Sequence[str | OwnMetric],
     points: int | None,

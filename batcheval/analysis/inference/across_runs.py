@@ -7,7 +7,7 @@ import polars as pl
 from batcheval.analysis.inference.comparison import with_verdicts
 from batcheval.columns import named, private
 from batcheval.counting.counts import pooled
-from batcheval.lazy import np
+from batcheval.lazy import np, special
 from batcheval.metrics.statistics import Statistic
 from batcheval.metrics.tables import beside
 
@@ -63,9 +63,9 @@ def _with_interval(
     spread: pl.DataFrame, statistics: Sequence[Statistic], confidence: float
 ) -> pl.DataFrame:
     """Student's interval of the mean, cut to the metric's range. Null with fewer than two runs."""
-    from scipy.special import stdtrit
-
-    t = pl.Series(stdtrit(spread["runs"].to_numpy() - 1, (1 + confidence) / 2), nan_to_null=True)
+    t = pl.Series(
+        special.stdtrit(spread["runs"].to_numpy() - 1, (1 + confidence) / 2), nan_to_null=True
+    )
     margin = t * spread["sd"] / spread["runs"].sqrt()
     lowest, highest = (
         pl.col("metric").replace_strict(
@@ -118,8 +118,6 @@ def compare(
 
 def _signed_rank(differences: pl.Series) -> pl.Series:
     """Exact up to 50 runs, ties included. SciPy's exact test allows no ties."""
-    from scipy.special import ndtr
-
     # Doubled, since tied ranks are halves.
     ranks = differences.list.eval(
         (pl.element().abs().rank() * 2 * pl.element().sign()).cast(pl.Int64)
@@ -130,7 +128,7 @@ def _signed_rank(differences: pl.Series) -> pl.Series:
         ranks.list.eval(pl.element() ** 2).list.sum().to_numpy(),
     )
     spread = np.sqrt(squares.clip(1))
-    p_values = 2 * ndtr(-balance / spread)
+    p_values = 2 * special.ndtr(-balance / spread)
     for length in np.unique(lengths[(lengths > 0) & (lengths <= 50)]).tolist():
         chosen = lengths == length
         sizes = np.abs(ranks.filter(chosen).list.to_array(length).to_numpy())

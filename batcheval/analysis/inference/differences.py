@@ -17,6 +17,7 @@ from batcheval.analysis.inference.sample import (
 )
 from batcheval.arrays.tally import Array
 from batcheval.counting.counts import Counts
+from batcheval.lazy import special
 from batcheval.metrics.confusion import Confusion, confusion
 from batcheval.metrics.formulas import Outcomes
 from batcheval.metrics.statistics import Statistic
@@ -33,17 +34,13 @@ class Difference(NamedTuple):
 
 
 def _normal_test(delta: Array, spread: Array) -> Array:
-    from scipy.special import ndtr
-
-    return np.where(np.abs(delta) < 1e-14, 1.0, 2 * ndtr(-np.abs(delta) / np.sqrt(spread)))
+    return np.where(np.abs(delta) < 1e-14, 1.0, 2 * special.ndtr(-np.abs(delta) / np.sqrt(spread)))
 
 
 def mcnemar(wins: Array, losses: Array) -> Array:
     """The exact test on the rows that only one of two models gets right."""
-    from scipy.special import betainc
-
     fewer, more = np.minimum(wins, losses), np.maximum(wins, losses)
-    return np.where(more > fewer, np.minimum(2 * betainc(more, fewer + 1, 0.5), 1), 1.0)
+    return np.where(more > fewer, np.minimum(2 * special.betainc(more, fewer + 1, 0.5), 1), 1.0)
 
 
 def _is_accuracy(statistic: Statistic, sample: Sample) -> bool:

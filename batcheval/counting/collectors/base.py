@@ -8,6 +8,7 @@ import polars as pl
 from batcheval.counting.counts import merged
 from batcheval.logs.batch import Batch
 from batcheval.logs.spec import ReadSpec
+from batcheval.logs.values.keys import KeyNames
 
 # Parts are put together only once they have this many rows, or are this many.
 _REDUCE_FROM_ROWS = 1 << 23
@@ -82,6 +83,11 @@ class Collectors:
         if kind not in self._by_kind:
             self._by_kind[kind] = kind(self.spec)
         return cast(C, self._by_kind[kind])
+
+    def frame(self, kind: type[FrameCollector], names: KeyNames) -> pl.DataFrame | None:
+        """A result, with these names for its keys."""
+        frame = self[kind].result()
+        return None if frame is None else names.applied(frame)
 
     def add(self, batch: Batch, kinds: Iterable[type[Collector[Any]]]) -> None:
         for kind in kinds:

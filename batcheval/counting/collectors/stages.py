@@ -20,7 +20,7 @@ from batcheval.logs.spec import ReadSpec
 WHEN_READ = (Holdings, Checksums)
 # A batch with ids, which has to meet the other rows of its examples first.
 WHILE_WAITING = (Waiting, Groups)
-# The rows that count, with their true labels.
+# The rows that count, after any join, `where` and `duplicates`. Some may have no true label.
 WHEN_READY = (Cells, Pairs, Scores, Signatures, Witnesses)
 
 

@@ -68,7 +68,7 @@ def rows_to_store(
     )
     tables = {"cells": counts.cells} | ({} if counts.pairs is None else {"pairs": counts.pairs})
     if (witnesses := raw.frame(Witnesses)) is not None:
-        tables["witnesses"] = as_stored(raw.collected[Witnesses].reduce(witnesses))
+        tables["witnesses"] = as_stored(witnesses)
     if labels.scored:
         from batcheval.history.store.score_bins import bins_to_store
 

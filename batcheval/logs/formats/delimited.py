@@ -16,7 +16,7 @@ import polars as pl
 
 from batcheval.columns import ROWS, named, private
 from batcheval.errors import InputError, plural, quote, reason
-from batcheval.lazy import np
+from batcheval.lazy import np, pa
 from batcheval.logs.formats import quotes
 from batcheval.logs.formats.header import TOTAL_ROW, find_header, is_total
 from batcheval.logs.formats.reader import HeaderTest, Piece, Reader, Request, tell_apart
@@ -156,7 +156,6 @@ class DelimitedReader(Reader):
         return frame.drop(_SUSPECT)
 
     def _parse_strictly(self, block: Block, request: Request) -> pl.DataFrame:
-        import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
         from batcheval.logs.formats.arrow import slabs_of, to_batch
