@@ -54,7 +54,7 @@ class Config:
         self.gates = gates = entries.pop("gate", [])
         if not isinstance(gates, list) or not all(isinstance(gate, dict) for gate in gates):
             raise InputError(f"{printable(path)} must give each gate under a line [[gate]].")
-        self._metrics = entries.pop("metric") if isinstance(entries.get("metric"), dict) else {}
+        self._metrics = entries.pop("metric") if isinstance(entries.get("metric"), dict) else None
         # By the name of its flag, each key as it is written and its value.
         self.entries: dict[str, tuple[str, Any]] = {}
         known = (*FLAGGED, *COMMAND_KEYS, "source")
@@ -82,7 +82,10 @@ class Config:
                     parse_keywords({name: found[name]})
         return found
 
-    def own_metrics(self) -> list[OwnMetric]:
+    def own_metrics(self) -> list[OwnMetric] | None:
+        """None if the file says nothing of them. A bare [metric] says that there are none."""
+        if self._metrics is None:
+            return None
         found: list[OwnMetric] = []
         for name, entry in self._metrics.items():
             with self.naming(f"key 'metric', metric {quote(name)}"):

@@ -38,6 +38,7 @@ from batcheval.metrics.statistics import (
     for_classes,
     for_summary,
     headline_names,
+    own_names,
 )
 from batcheval.options import (
     Options,
@@ -139,7 +140,7 @@ class Evaluation:
         statistics = (
             for_classes(metrics or "f1", counts.own_metrics)
             if per_class
-            else for_summary(counts, metrics or compared_names(counts))
+            else for_summary(counts, metrics or (*compared_names(counts), *own_names(counts)))
         )
         against = comparison.baselines_of(counts, self._options.baseline)
         table = comparison.compare(
@@ -346,14 +347,26 @@ class Evaluation:
     def _view(self, name: str) -> pl.DataFrame:
         from batcheval.views.in_memory import view
 
-        if name.startswith("slice_") and not self._counts.slices:
-            raise InputError(f"The {name} table needs slices. Name them with {option('by')}.")
+        is_by_slice = name.startswith("slice_")
+        if is_by_slice and not self._counts.slices:
+            raise InputError(
+                f"The {name} table needs slices. Name them with {option('by')}, for a history too,"
+                " and do not pool them."
+            )
         if name in ("weekly", "monthly") and self._status["time"].is_null().all():
             raise InputError(
                 f"The {name} table needs runs that are named by date. Make them with"
                 f" {option('time')}, and do not pool them."
             )
-        return view(name, self._decided, self._status, self._options.cores)
+        counts = (self if is_by_slice else self._pooled_first(self._counts.slices))._decided
+        return view(name, counts, self._status, self._options.cores)
+
+    def _pooled_first(self, keys: Sequence[str]) -> Evaluation:
+        """Before any reweighting, which would also change how much each slice counts in a class."""
+        if not (self._made and self._counts.reweighted):
+            return self.pool(keys)
+        origin, step = self._made
+        return step(origin._pooled_first(keys))
 
     @property
     def _latest(self) -> pl.DataFrame | None:

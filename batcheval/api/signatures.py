@@ -48,7 +48,7 @@ def configured(source: Any, config: object) -> tuple[Any, dict[str, Any]]:
     found = {}
     if config is not None:
         file = Config(parse("config", config, file_path))
-        found = file.options() | {"own_metrics": file.own_metrics() or None}
+        found = file.options() | {"own_metrics": file.own_metrics()}
     named = found.pop("source", None)
     if source is None and named is None:
         raise InputError(f"Pass a source, or a {option('config')} that names one.")

@@ -89,4 +89,4 @@ def configured_gates() -> list[batcheval.Gate]:
 def configured_metrics() -> dict[str, Any]:
     """As an option, if the file defines any."""
     file = click.get_current_context().meta.get("config")
-    return {"own_metrics": own} if file and (own := file.own_metrics()) else {}
+    return {"own_metrics": own} if file and (own := file.own_metrics()) is not None else {}

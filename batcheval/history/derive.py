@@ -16,7 +16,7 @@ from batcheval.history.store import settings, views
 from batcheval.history.store.file import Store, among
 from batcheval.history.store.stored import load_counts, slice_columns
 from batcheval.metrics.confusion import confusion
-from batcheval.metrics.statistics import compared_names, for_summary
+from batcheval.metrics.statistics import compared_names, for_summary, own_names
 from batcheval.options import Options
 from batcheval.views import frames
 from batcheval.views.trailing_weeks import weeks_touched, weeks_with
@@ -149,7 +149,7 @@ class Deriver:
         parts = []
         for against, some in sets.rows() or [(dummies, [])]:
             part = overall.filter(pl.col("run").cast(pl.String).is_in(some, nulls_equal=True))
-            statistics = for_summary(part, compared_names(part))
+            statistics = for_summary(part, (*compared_names(part), *own_names(part)))
             table = comparison.compare(
                 part,
                 confusion(part),
@@ -174,7 +174,12 @@ class Deriver:
         yield (
             "thresholds",
             thresholds.thresholds(
-                scores, scored, (), thresholds.POINTS, thresholds.Goal(), threads
+                scores,
+                scored,
+                (),
+                thresholds.POINTS,
+                thresholds.Goal(own=self._options.own_metrics),
+                threads,
             ),
         )
         yield "calibration", auc.calibration(scores, scored, auc.BINS, threads)

@@ -27,7 +27,7 @@ def calculate(node: ast.expr, names: Mapping[str, Any]) -> Any:
             return _OPERATORS[type(sign)](calculate(operand, names))
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
             return _OPERATORS[type(sign)](calculate(left, names), calculate(right, names))
-    raise ValueError(ast.unparse(node))
+    raise ValueError(f"{ast.unparse(node)} is not allowed")
 
 
 def _binary(sign: str, is_reflected: bool = False) -> Callable[[Text, Any], Text]:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from batcheval.errors import InputError, quote, reason
 from batcheval.metrics.arithmetic import Text, calculate, written
@@ -21,7 +22,7 @@ from batcheval.options import OwnMetric
 from batcheval.tables import COLUMN_MEANINGS
 
 _NAMES = (*Outcomes._fields, "support", "predicted", "total")
-_PLAIN = "numbers, brackets and + - * / **"
+_PLAIN = "numbers, brackets, + - * / and ** for a power"
 _TAKEN = re.compile(
     r"(macro|weighted|micro|dummy)_.*|.*_(low|high|lift)|f_beta|place|line|own|total"
 )
@@ -41,7 +42,7 @@ class Metric(OwnMetric):
     def __new__(
         cls,
         name: str,
-        formula: Callable[[Outcomes], Fraction] | str,
+        formula: Callable[[Outcomes], Any] | str,
         higher_is_better: bool | None = None,
     ) -> Metric:
         if not isinstance(name, str) or not re.fullmatch("[a-z][a-z0-9_]*", name):
@@ -60,9 +61,12 @@ class Metric(OwnMetric):
         )
 
 
-def _as_text(name: str, function: Callable[[Outcomes], Fraction]) -> str:
+def _as_text(name: str, function: Callable[[Outcomes], Any]) -> str:
     try:
-        numerator, denominator = map(written, function(Outcomes(*map(Text, Outcomes._fields))))
+        result = function(Outcomes(*map(Text, Outcomes._fields)))
+        if isinstance(result, Text):
+            return result.text
+        numerator, denominator = map(written, result)
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"The function of {name} must give a numerator and a denominator, from"
@@ -94,8 +98,9 @@ def _rises(name: str, text: str) -> bool | None:
         before, *after = (a / b for a, b in map(terms, (_SOME, *_BETTER)))
         signs = {value > before for value in after if not math.isclose(value, before)}
     except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else reason(error)
         raise InputError(
-            f"Cannot use the formula of {name}, {quote(text)}: {reason(error)}. It may have"
+            f"Cannot use the formula of {name}, {quote(text)}: {cause.rstrip('?')}. It may have"
             f" {', '.join(_NAMES)}, {_PLAIN}."
         ) from None
     return signs.pop() if len(signs) == 1 else None

@@ -57,18 +57,24 @@ def default_names(counts: Counts) -> tuple[str, ...]:
     overall = (
         MULTILABEL_ONLY if labels.multilabel else ("accuracy", "balanced_accuracy", "mcc", "kappa")
     )
-    has_positive = labels.positive is not None
-    own = (("" if has_positive else "macro_") + metric.name for metric in counts.own_metrics)
-    return (*overall, *(CLASS_METRICS[:3] if has_positive else ()), *_AVERAGED, *own)
+    of_positive = CLASS_METRICS[:3] if labels.positive is not None else ()
+    return (*overall, *of_positive, *_AVERAGED, *own_names(counts))
+
+
+def own_names(counts: Counts) -> tuple[str, ...]:
+    """The user's own metrics: of the positive class, or else averaged."""
+    prefix = "macro_" if counts.labels.positive is None else ""
+    return tuple(prefix + metric.name for metric in counts.own_metrics)
 
 
 def headline_names(counts: Counts) -> tuple[str, ...]:
     """The few metrics to show first. Models are ranked by the first."""
+    own = own_names(counts)
     if counts.labels.multilabel:
-        return ("macro_f1", "micro_f1", *MULTILABEL_ONLY)
+        return ("macro_f1", "micro_f1", *own, *MULTILABEL_ONLY)
     if counts.labels.positive is None:
-        return ("mcc", "macro_f1", "balanced_accuracy", "accuracy")
-    return ("mcc", "f1", "precision", "recall", "accuracy")
+        return ("mcc", "macro_f1", "balanced_accuracy", *own, "accuracy")
+    return ("mcc", "f1", "precision", "recall", *own, "accuracy")
 
 
 def compared_names(counts: Counts) -> tuple[str, ...]:

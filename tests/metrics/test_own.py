@@ -77,9 +77,8 @@ def test_what_is_divided_by_zero_is_null_and_left_out_of_averages():
         ("x", "tp +", "Cannot use the formula"),
         ("x", "tp / 0", "Cannot use the formula"),
         ("x", "9 ** 9 ** 9 ** 9", "Cannot use the formula"),
-        ("x", "tps / total", "tps"),
+        ("x", "tps / total", "tps is not allowed"),
         ("x", "predicted / total", "Set higher_is_better"),
-        ("x", lambda c: c.tp / c.total, "a numerator and a denominator"),
         ("x", lambda c: (max(c.tp, c.fp), 1), "a numerator and a denominator"),
         ("x", lambda c: (c.tp if c.fn else 0, 1), "a numerator and a denominator"),
     ],
@@ -104,6 +103,26 @@ def test_one_in_the_config_file_serves_commands_gates_and_the_history(cli):
     assert history.sql("SELECT max(abs(cost - cost(tp, fp, fn, tn))) FROM classes").item() < 1e-12
     assert history.sql("FROM weekly")["cost"][0] == approx(np.mean(expected[:2]))
     write("batcheval.toml", CONFIG.replace("20 *", "0 *"))
-    cli("ingest")
+    assert "change or go, in all runs: cost" in cli("ingest").err
     assert history.sql("SELECT max(cost) FROM summary").item() < 1
     assert be.evaluate(history).summary("cost")["cost"].max() < 1
+    write("batcheval.toml", CONFIG.partition("[metric")[0] + "[metric]")
+    assert "in all runs: cost" in cli("ingest").err
+    assert "cost" not in history.sql("FROM latest").columns
+
+
+def test_one_that_is_an_option_is_shown_by_default():
+    evaluation = be.evaluate(LOG, positive="fraud", y_score="p", baseline="a", own_metrics=COST)
+    assert "cost" in repr(evaluation)
+    assert "cost" in evaluation.report()
+    assert "cost" in evaluation.compare()["metric"]
+    assert "cost" in evaluation.thresholds().columns
+    assert evaluation.thresholds(fp_cost=1, fn_cost=20)["cost"].min() > 20
+    with refused("a column called cost"):
+        evaluation.thresholds("cost", fp_cost=1, fn_cost=20)
+
+
+def test_one_named_like_a_function_of_sql_leaves_that_alone():
+    history = be.History("h.duckdb")
+    history.ingest(LOG, positive="fraud", own_metrics=be.Metric("sum", lambda c: c.fp / c.total))
+    assert history.sql('SELECT sum("sum") FROM weekly').item() > 0

@@ -260,3 +260,8 @@ def test_gates_on_a_history_check_each_models_latest_labelled_run(history):
     assert history.check("paired", table="comparison")
     assert history.check("roc_auc > 0", table="auc", by="country").rows == 2
     assert be.evaluate(history, since=DAYS[2]).check("n > 0").rows == 4
+
+
+def test_slices_are_pooled_before_they_are_reweighted(evaluation):
+    recall = evaluation.reweight({"fox": 0.01}).latest()["recall"]
+    assert recall.to_list() == approx(evaluation.latest()["recall"].to_list())

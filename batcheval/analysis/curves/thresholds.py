@@ -81,9 +81,14 @@ def thresholds(
     threads: int,
 ) -> pl.DataFrame:
     """From the highest threshold down: at most `points` a curve, or the one that meets the goal."""
-    statistics: Sequence[Statistic] = for_classes(
-        [*(metrics or DEFAULT_METRICS), *goal.metrics()], goal.own
-    )
+    is_costed = goal.fp_cost is not None
+    metrics = metrics or (*DEFAULT_METRICS, *(it for it in goal.own if not is_costed))
+    statistics: Sequence[Statistic] = for_classes([*metrics, *goal.metrics()], goal.own)
+    if is_costed and any(statistic.name == "cost" for statistic in statistics):
+        raise InputError(
+            f"{option('fp_cost')} and {option('fn_cost')} make a column called cost, as your metric"
+            f" is. Leave them out and give it to {option('maximize')}, or leave it out."
+        )
     schema = {"group": pl.UInt32} | dict.fromkeys(("threshold", *OUTCOMES), pl.Float64)
     parts = [pl.DataFrame(schema=schema | {"class": confusion.labels.classes})]
     for scored in scores.parts(keys_of(confusion)):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from batcheval.columns import RUN
-from batcheval.errors import InputError, listing, option, printable
+from batcheval.errors import InputError, listing, notice, option, printable
 from batcheval.history.ingest.change import COUNT_TABLES, Change, Ingested
 from batcheval.history.ingest.live import Sources
 from batcheval.history.ingest.overlap import besides, matching
@@ -29,6 +29,8 @@ class _Planned(NamedTuple):
     # Of the history that the change was planned for.
     revision: int
     is_idle: bool
+    # The stored metrics of the user's own that this call changes or drops.
+    redefined: list[str]
 
 
 def ingest(
@@ -63,6 +65,10 @@ def ingest(
                 with file.committing(path, threads) as store:
                     _derive(store, planned.change.write(store), threads)
     sources.announce()
+    if planned.redefined:
+        notice(
+            f"These metrics of your own change or go, in all runs: {listing(planned.redefined)}."
+        )
     return planned.change.told(len(sources.logs), dry_run)
 
 
@@ -95,7 +101,10 @@ def _plan(call: _Call, sources: Sources) -> _Planned:
             else:
                 if not sources.revise(planner.ledger, call.on_overlap, has_failed=False):
                     change.rejoin()
-                    return _Planned(change, facts.get("revision", 0), change.is_idle(store))
+                    old = settings.stored_options(facts).own_metrics if change.facts else ()
+                    redefined = [it.name for it in old if it not in options.own_metrics]
+                    revision = facts.get("revision", 0)
+                    return _Planned(change, revision, change.is_idle(store), redefined)
 
 
 def _derive(store: Store, changed: pl.DataFrame, threads: int | None = None) -> None:

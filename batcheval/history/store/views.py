@@ -13,8 +13,7 @@ from batcheval.views import sql
 def update(store: Store, counts: Counts, is_rebuilt: bool) -> None:
     """Does nothing while the queries and the tables' columns are as they were."""
     queries, own = sql.queries(counts, slice_columns(store.facts)), counts.own_metrics
-    macros = list(sql.macros(own))
-    version = hashlib.sha256(repr([queries, macros]).encode()).hexdigest()
+    version = hashlib.sha256(repr([queries, list(sql.macros(own))]).encode()).hexdigest()
     if version == store.facts.get("views") and not is_rebuilt:
         return
     for name, query in queries.items():
@@ -25,11 +24,10 @@ def update(store: Store, counts: Counts, is_rebuilt: bool) -> None:
             meaning = "A slice column." if is_slice else sql.describe(column, name, own)
             comments.append(f"COMMENT ON COLUMN {name}.{identifier(column)} IS {literal(meaning)}")
         store.run(";".join(comments))
-    # Those of metrics that the user has since dropped go too.
-    old = (
-        store.rows("SELECT DISTINCT function_name FROM duckdb_functions() WHERE NOT internal")
-        if store.facts.get("views")
-        else []
-    )
-    store.run(";".join([*(f"DROP MACRO {identifier(name)}" for (name,) in old), *macros]))
+    functions = "SELECT DISTINCT function_name, internal FROM duckdb_functions()"
+    known = store.rows(functions) if own or "views" in store.facts else []
+    # Those of metrics that the user has dropped go. One named like `sum` would hide that function.
+    dropped = [f"DROP MACRO {identifier(name)}" for name, is_built_in in known if not is_built_in]
+    free = tuple(metric for metric in own if (metric.name, True) not in known)
+    store.run(";".join([*dropped, *sql.macros(free)]))
     store.facts["views"] = version
