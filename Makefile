@@ -12,7 +12,7 @@ demo: .venv/with-base
 	@echo "Open demo/report.html in a browser."
 
 test: .venv/with-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup --durations 5
 
 lint: .venv/with-lint
 	$(BIN)/ruff check
