@@ -160,16 +160,17 @@ def _thinned(ranking: Ranking, points: int | None, threads: int) -> Array:
         is_long = sizes > len(steps)
         from_top = np.ceil(steps * (sizes[is_long, None] - 1)).astype(np.intp)
         picks += [side.keys[(side.starts[1:][is_long, None] - 1 - from_top).ravel()]]
-        firsts, sizes = side.starts[:-1][~is_long], sizes[~is_long]
-        picks += [
-            side.keys[np.repeat(firsts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())]
-        ]
+        picks.append(side.keys[_ranges(side.starts[:-1][~is_long], sizes[~is_long])])
     # Many rows may still have few distinct scores, and then none need be left out.
     changes = sum(side.added(partial(_changes, side), threads) for side in sides)
-    is_short = np.ravel(changes * np.ones(len(ranking.groups))) <= 2 * points
+    is_short: Array = np.ravel(changes * np.ones(len(ranking.groups))) <= 2 * points
     if is_short.any():
-        parts = (part.distinct() for part in ranking.parts())
-        keys = np.unique(np.concatenate([own[is_short[ranking.split(own)[0]]] for own in parts]))
+        found: list[Array] = []
+        for part in ranking.parts():
+            own = part.distinct()
+            found.append(own[is_short[ranking.split(own)[0]]])
+        joined: Array = np.concatenate(found)
+        keys: Array = np.unique(joined)
         places = ranking.split(keys)[0]
         picks.append(keys[(np.bincount(places) <= points)[places]])
     return np.unique(np.concatenate(picks))
@@ -179,3 +180,11 @@ def _changes(side: Side, start: int, rows: Side) -> list[Array]:
     """By group, how many of these rows of the side have a new score."""
     before = side.keys[start - 1 : start] if start else side.keys[:1] + np.uint64(1)
     return [rows.sum(np.diff(rows.keys, prepend=before) != 0)]
+
+
+def _ranges(firsts: Array, sizes: Array) -> Array:
+    """So many numbers from each of these on, end to end."""
+    before: Array = sizes.cumsum()
+    shifts: Array = firsts + sizes - before
+    steps: Array = np.arange(int(sizes.sum()))
+    return steps + shifts.repeat(sizes)
