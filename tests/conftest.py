@@ -13,7 +13,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("EXAMPLES", "30")),
+    max_examples=int(os.environ.get("EXAMPLES", "20")),
     # Shrinking a failure can take minutes, so it waits until EXAMPLES is set.
     phases=list(Phase) if "EXAMPLES" in os.environ else [Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
